@@ -1,0 +1,1 @@
+"""Fast Bayesian inference for models that can be simulated."""

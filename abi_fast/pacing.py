@@ -1,0 +1,22 @@
+"""Division of long native work into calls that are short enough to answer Ctrl-C."""
+
+import time
+from collections.abc import Iterator
+
+CALL_SECONDS = 0.2
+
+
+def paced_ranges(total: int, first: int, largest: int) -> Iterator[tuple[int, int]]:
+    """Consecutive ``(start, stop)`` ranges over ``total``, sized by how long the last one took.
+
+    Every boundary is a multiple of ``first``. The sizes depend on the clock, so the caller's
+    result must not depend on them.
+    """
+    start, size = 0, first
+    while start < total:
+        stop = min(start + size, total)
+        began = time.perf_counter()
+        yield start, stop
+        growth = min(CALL_SECONDS / max(time.perf_counter() - began, 1e-9), 16)
+        size = max(int(min(size * growth, largest)) // first, 1) * first
+        start = stop
