@@ -1,0 +1,1 @@
+"""Priors, simulators and the models made of them."""
