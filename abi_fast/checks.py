@@ -2,13 +2,18 @@
 
 import math
 from numbers import Real
+from typing import Any
 
 
-def whole_number(name: str, value: object, low: int = 1, high: int = 2**62) -> int:
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def whole_number(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
     """``value`` as an int, if it is whole and in range. ``1e6`` counts as whole."""
-    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0:
+    if not _is_number(value) or not math.isfinite(value) or value != int(value):
         raise ValueError(f"{name} must be a whole number, not {value!r}")
-    number = math.floor(value)
+    number = int(value)
     if number < low:
         raise ValueError(f"{name} must be at least {low:,}, not {number:,}")
     if number > high:
@@ -16,8 +21,8 @@ def whole_number(name: str, value: object, low: int = 1, high: int = 2**62) -> i
     return number
 
 
-def positive_number(name: str, value: object) -> float:
+def positive_number(name: str, value: Any) -> float:
     """``value`` as a float, if it is finite and above zero."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if not _is_number(value) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive number, not {value!r}")
     return float(value)

@@ -1,0 +1,55 @@
+"""What a device offers to the rest of the library."""
+
+import abc
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from abi_fast.backends.calls import Array, Call
+
+
+class Backend(abc.ABC):
+    """A device: its arrays, and the kernels of ``csrc/kernels/`` compiled for it."""
+
+    name: str
+    xp: Any
+    """The array module: NumPy, or one with its interface."""
+
+    @abc.abstractmethod
+    def launch(self, *calls: Call, groups: int = 1, repeats: int = 1) -> None:
+        """Run the calls in order, ``repeats`` times, in each of ``groups`` independent groups."""
+
+    @abc.abstractmethod
+    def tasks_for(self, items: int, grain: int) -> int:
+        """How many tasks should share ``items``, when ``grain`` of them are worth a CPU task.
+
+        It depends on the threads, so use it only where the result does not depend on the split.
+        """
+
+    @abc.abstractmethod
+    def asarray(self, values: Any, dtype: DTypeLike) -> Array:
+        """A C-contiguous array on this device, not copied if it is one already."""
+
+    @abc.abstractmethod
+    def to_host(self, array: Array) -> NDArray[Any]:
+        """The array as NumPy's."""
+
+    def random_words(
+        self, key: int, rows: int, items: int, first_row: int = 0, first_item: int = 0
+    ) -> Array:
+        """A uint32 table: the first word of the stream of each row and item."""
+        words = self.xp.empty((rows, items), np.uint32)
+        self.launch(
+            Call(
+                "random_words",
+                self.tasks_for(words.size, 16_384),
+                key=key,
+                first_row=first_row,
+                rows=rows,
+                first_item=first_item,
+                items=items,
+                words=words,
+            )
+        )
+        return words

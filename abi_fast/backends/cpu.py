@@ -1,0 +1,49 @@
+"""The CPU back end: the extension's kernels, on its thread pool."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from abi_fast import _native
+from abi_fast.backends.base import Backend
+from abi_fast.backends.calls import Call, signature_of
+
+_find_kernel = functools.cache(_native.find_kernel)
+
+
+def _address_of(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    xp = np
+
+    def __init__(self, instruction_set: str | None = None) -> None:
+        available = _native.instruction_sets()
+        self.instruction_set = instruction_set.lower() if instruction_set else available[0]
+        if self.instruction_set not in available:
+            raise ValueError(
+                f"this processor does not run {instruction_set!r}: "
+                f"set ABI_FAST_SIMD to one of {available}, or unset it"
+            )
+
+    def launch(self, *calls: Call, groups: int = 1, repeats: int = 1) -> None:
+        packed = []
+        for call in calls:
+            kernel = _find_kernel(self.instruction_set, call.kernel)
+            arguments = signature_of(kernel.declaration).pack(call.arguments, _address_of)
+            packed.append(_native.Call(kernel, arguments, call.tasks, call.scratch))
+        _native.launch(packed, groups, repeats)
+
+    def tasks_for(self, items: int, grain: int) -> int:
+        # Several tasks a thread, so that one slow thread does not hold up the rest.
+        return min(-(-items // grain), 8 * _native.thread_count())
+
+    def asarray(self, values: Any, dtype: DTypeLike) -> NDArray[Any]:
+        return np.asarray(values, dtype, order="C")
+
+    def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array

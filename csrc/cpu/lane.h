@@ -1,0 +1,125 @@
+// SIMD lanes. This is the only file that names an instruction set's intrinsics.
+#pragma once
+
+#include "math/base.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "abi_fast needs an x86-64 or 64-bit Arm processor"
+#endif
+
+namespace abi_fast::ABI_TARGET {
+
+#if defined(__AVX512F__)
+constexpr int lane_count = 16;
+constexpr int register_count = 32;
+#define ABI_X86(name) _mm512_##name
+#elif defined(__AVX2__)
+constexpr int lane_count = 8;
+constexpr int register_count = 16;
+#define ABI_X86(name) _mm256_##name
+#elif defined(__x86_64__)
+constexpr int lane_count = 4;
+constexpr int register_count = 16;
+#define ABI_X86(name) _mm_##name
+#else
+constexpr int lane_count = 4;
+constexpr int register_count = 32;
+#endif
+
+using Float = float __attribute__((vector_size(4 * lane_count)));
+using Int = int __attribute__((vector_size(4 * lane_count)));
+using Word = unsigned __attribute__((vector_size(4 * lane_count)));
+using Mask = Int;
+
+ABI_FUNCTION Word to_bits(Float x) { return (Word)x; }
+ABI_FUNCTION Float from_bits(Word x) { return (Float)x; }
+ABI_FUNCTION Word to_word(Int x) { return (Word)x; }
+ABI_FUNCTION Int to_signed(Word x) { return (Int)x; }
+ABI_FUNCTION Float to_float(Int x) { return __builtin_convertvector(x, Float); }
+ABI_FUNCTION Int truncate(Float x) { return __builtin_convertvector(x, Int); }
+
+// 0, 1, 2, ...: each lane's distance from the first.
+ABI_FUNCTION Int lane_offsets() {
+  Int offsets{};
+  for (int lane = 0; lane < lane_count; ++lane) offsets[lane] = lane;
+  return offsets;
+}
+
+using UnalignedFloat = float __attribute__((vector_size(4 * lane_count), aligned(4)));
+ABI_FUNCTION Float load(const float* source) { return *(const UnalignedFloat*)source; }
+ABI_FUNCTION void store(float* target, Float value) { *(UnalignedFloat*)target = value; }
+
+// One lane of a vector, and a vector from `value(lane)`: for the ends of a kernel, not its middle.
+template <class Vector>
+ABI_FUNCTION auto lane_of(Vector vector, int lane) {
+  return vector[lane];
+}
+
+template <class Vector, class Function>
+ABI_FUNCTION Vector from_lanes(Function value) {
+  Vector vector{};
+  for (int lane = 0; lane < lane_count; ++lane) vector[lane] = value(lane);
+  return vector;
+}
+
+#ifdef ABI_X86
+
+// Where either is NaN these give b, which clamp() relies on.
+ABI_FUNCTION Float minimum(Float a, Float b) { return ABI_X86(min_ps)(a, b); }
+ABI_FUNCTION Float maximum(Float a, Float b) { return ABI_X86(max_ps)(a, b); }
+ABI_FUNCTION Float square_root(Float x) { return ABI_X86(sqrt_ps)(x); }
+
+ABI_FUNCTION bool any(Mask mask) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask((__m512i)mask) != 0;
+#else
+  return ABI_X86(movemask_ps)((Float)mask) != 0;
+#endif
+}
+
+// Both words of each lane's 64-bit product.
+ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
+  using Pairs = long long __attribute__((vector_size(4 * lane_count)));
+  const Pairs factor = (Pairs)(b + Word{});
+  const Float even = (Float)ABI_X86(mul_epu32)((Pairs)a, factor);
+  const Float odd = (Float)ABI_X86(mul_epu32)(ABI_X86(srli_epi64)((Pairs)a, 32), factor);
+  const Float front = ABI_X86(unpacklo_ps)(even, odd);
+  const Float back = ABI_X86(unpackhi_ps)(even, odd);
+  low = (Word)ABI_X86(shuffle_ps)(front, back, 0x44);
+  high = (Word)ABI_X86(shuffle_ps)(front, back, 0xee);
+}
+
+// Subnormal floats cost a hundred cycles each on some processors, so kernels treat them as zero.
+class FlushSubnormals {
+ public:
+  FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | 0x8040); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_;
+};
+
+#else
+
+ABI_FUNCTION Float minimum(Float a, Float b) { return vminq_f32(a, b); }
+ABI_FUNCTION Float maximum(Float a, Float b) { return vmaxq_f32(a, b); }
+ABI_FUNCTION Float square_root(Float x) { return vsqrtq_f32(x); }
+ABI_FUNCTION bool any(Mask mask) { return vmaxvq_u32((Word)mask) != 0; }
+
+ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
+  const Word front = (Word)vmull_n_u32(vget_low_u32(a), b);
+  const Word back = (Word)vmull_high_n_u32(a, b);
+  low = vuzp1q_u32(front, back);
+  high = vuzp2q_u32(front, back);
+}
+
+// Arm handles subnormal floats at full speed.
+struct FlushSubnormals {};
+
+#endif
+
+}  // namespace abi_fast::ABI_TARGET

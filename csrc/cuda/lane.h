@@ -1,0 +1,46 @@
+// A CUDA thread as a single lane. cpu/lane.h documents the same names.
+#pragma once
+
+#include "math/base.h"
+
+namespace abi_fast::ABI_TARGET {
+
+constexpr int lane_count = 1;
+
+using Float = float;
+using Int = int;
+using Word = unsigned;
+using Mask = bool;
+
+ABI_FUNCTION Word to_bits(Float x) { return __float_as_uint(x); }
+ABI_FUNCTION Float from_bits(Word x) { return __uint_as_float(x); }
+ABI_FUNCTION Word to_word(Int x) { return Word(x); }
+ABI_FUNCTION Int to_signed(Word x) { return Int(x); }
+ABI_FUNCTION Float to_float(Int x) { return Float(x); }
+ABI_FUNCTION Int truncate(Float x) { return __float2int_rz(x); }
+ABI_FUNCTION Int lane_offsets() { return 0; }
+ABI_FUNCTION Float load(const float* source) { return *source; }
+ABI_FUNCTION void store(float* target, Float value) { *target = value; }
+
+template <class Vector>
+ABI_FUNCTION Vector lane_of(Vector vector, int) {
+  return vector;
+}
+
+template <class Vector, class Function>
+ABI_FUNCTION Vector from_lanes(Function value) {
+  return value(0);
+}
+
+// Not fminf and fmaxf, which would hide a NaN.
+ABI_FUNCTION Float minimum(Float a, Float b) { return a < b ? a : b; }
+ABI_FUNCTION Float maximum(Float a, Float b) { return a > b ? a : b; }
+ABI_FUNCTION Float square_root(Float x) { return sqrtf(x); }
+ABI_FUNCTION bool any(Mask mask) { return mask; }
+
+ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
+  high = __umulhi(a, b);
+  low = a * b;
+}
+
+}  // namespace abi_fast::ABI_TARGET

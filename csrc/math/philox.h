@@ -1,0 +1,97 @@
+// Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
+#pragma once
+
+#include "math/elementary.h"
+
+namespace abi_fast::ABI_TARGET {
+
+struct PhiloxBlock {
+  Word first, second, third, fourth;
+};
+
+ABI_FUNCTION PhiloxBlock philox(PhiloxBlock counter, Key key) {
+  unsigned key_low = unsigned(key), key_high = unsigned(key >> 32);
+  ABI_UNROLL
+  for (int round = 0; round < 10; ++round) {
+    Word high0, low0, high1, low1;
+    multiply_wide(counter.first, 0xd2511f53u, high0, low0);
+    multiply_wide(counter.third, 0xcd9e8d57u, high1, low1);
+    counter = {high1 ^ (counter.second ^ key_low), low1, high0 ^ (counter.fourth ^ key_high), low0};
+    key_low += 0x9e3779b9u;
+    key_high += 0xbb67ae85u;
+  }
+  return counter;
+}
+
+// Scrambles 64 bits, one to one: the finaliser of SplitMix64.
+ABI_FUNCTION Key scramble(Key bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ull;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebull;
+  return bits ^ (bits >> 31);
+}
+
+// Each lane's own sequence. The counter is (block, item, row low word, row high word).
+class Stream {
+ public:
+  ABI_FUNCTION Stream(Key key, Word row_low, Word row_high, Word item)
+      : key_(key), row_low_(row_low), row_high_(row_high), item_(item) {}
+
+  // Lanes as the rows from `first_row` on.
+  static ABI_FUNCTION Stream of_rows(Key key, Index first_row, unsigned item = 0) {
+    const Word low = unsigned(first_row) + to_word(lane_offsets());
+    const Word high = splat_word(unsigned(first_row >> 32));
+    return {key, low, low < unsigned(first_row) ? high + 1u : high, splat_word(item)};
+  }
+
+  // Lanes as any rows and items: lane_count of each.
+  static ABI_FUNCTION Stream of_cells(Key key, const Index* rows, const Index* items) {
+    return {key, from_lanes<Word>([&](int lane) { return unsigned(rows[lane]); }),
+            from_lanes<Word>([&](int lane) { return unsigned(rows[lane] >> 32); }),
+            from_lanes<Word>([&](int lane) { return unsigned(items[lane]); })};
+  }
+
+  // An independent stream, for a rejection loop. Such a loop runs until its last lane accepts; on
+  // the parent it would make each row's later numbers depend on the rows beside it.
+  ABI_FUNCTION Stream branch() {
+    return {scramble(key_ + ++branches_ * 0x9e3779b97f4a7c15ull), row_low_, row_high_, item_};
+  }
+
+  ABI_FUNCTION Word word() {
+    if (used_ % 4 == 0) words_ = philox({splat_word(used_ / 4), item_, row_low_, row_high_}, key_);
+    ++used_;
+    const Word next = words_.first;
+    words_ = {words_.second, words_.third, words_.fourth, next};
+    return next;
+  }
+
+  // Strictly between 0 and 1, in steps of 2^-23.
+  ABI_FUNCTION Float uniform() {
+    return from_bits((word() >> 9) | 0x3f800000u) - (1.0f - 0x1p-24f);
+  }
+
+  // Uses 31 bits, so that the tail reaches 22.
+  ABI_FUNCTION Float exponential() {
+    return -log(to_float(to_signed(word() >> 1)) * 0x1p-31f + 0x1p-32f);
+  }
+
+  // Box and Muller's method: two words make two normals.
+  ABI_FUNCTION Float normal() {
+    has_spare_ = !has_spare_;
+    if (!has_spare_) return spare_;
+    const Float radius = square_root(2.0f * exponential());
+    const Direction angle = direction(uniform());
+    spare_ = radius * angle.sine;
+    return radius * angle.cosine;
+  }
+
+ private:
+  Key key_;
+  Word row_low_, row_high_, item_;
+  PhiloxBlock words_{};
+  Float spare_{};
+  unsigned used_ = 0;
+  unsigned branches_ = 0;
+  bool has_spare_ = false;
+};
+
+}  // namespace abi_fast::ABI_TARGET
