@@ -15,6 +15,8 @@ class Backend(abc.ABC):
     name: str
     xp: Any
     """The array module: NumPy, or one with its interface."""
+    work_per_call: int
+    """Multiply-adds that take about a tenth of a second, so that Ctrl-C is answered."""
 
     @abc.abstractmethod
     def launch(self, *calls: Call, groups: int = 1, repeats: int = 1) -> None:
@@ -25,6 +27,13 @@ class Backend(abc.ABC):
         """How many tasks should share ``items``, when ``grain`` of them are worth a CPU task.
 
         It depends on the threads, so use it only where the result does not depend on the split.
+        """
+
+    @abc.abstractmethod
+    def training_tasks(self, networks: int, batch_size: int, weights: int) -> tuple[int, int]:
+        """Tasks for one network's gradient, and for its update.
+
+        They fix the order of sums, so they never depend on the threads.
         """
 
     @abc.abstractmethod

@@ -20,6 +20,7 @@ def _address_of(array: NDArray[Any]) -> int:
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
+    work_per_call = 5_000_000_000
 
     def __init__(self, instruction_set: str | None = None) -> None:
         available = _native.instruction_sets()
@@ -41,6 +42,11 @@ class CpuBackend(Backend):
     def tasks_for(self, items: int, grain: int) -> int:
         # Several tasks a thread, so that one slow thread does not hold up the rest.
         return min(-(-items // grain), 8 * _native.thread_count())
+
+    def training_tasks(self, networks: int, batch_size: int, weights: int) -> tuple[int, int]:
+        # Each part of a gradient is a copy to write and sum, so have only enough to fill 16 cores.
+        parts = min(-(-batch_size // 64), -(-16 // networks))
+        return parts, min(-(-weights // 8_192), 2 * parts)
 
     def asarray(self, values: Any, dtype: DTypeLike) -> NDArray[Any]:
         return np.asarray(values, dtype, order="C")

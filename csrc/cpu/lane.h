@@ -93,6 +93,22 @@ ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
   high = (Word)ABI_X86(shuffle_ps)(front, back, 0xee);
 }
 
+// Four floats from each of lane_count / 4 places, `stride` apart.
+ABI_FUNCTION Float load_fours(const float* source, [[maybe_unused]] int stride) {
+#if defined(__AVX512F__)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu2_m128(source + stride, source)),
+                            _mm256_loadu2_m128(source + 3 * stride, source + 2 * stride), 1);
+#elif defined(__AVX2__)
+  return _mm256_loadu2_m128(source + stride, source);
+#else
+  return load(source);
+#endif
+}
+
+// Alternates the first halves, and the second halves, of each group of four lanes.
+ABI_FUNCTION Float zip_front(Float a, Float b) { return ABI_X86(unpacklo_ps)(a, b); }
+ABI_FUNCTION Float zip_back(Float a, Float b) { return ABI_X86(unpackhi_ps)(a, b); }
+
 // Subnormal floats cost a hundred cycles each on some processors, so kernels treat them as zero.
 class FlushSubnormals {
  public:
@@ -116,6 +132,10 @@ ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
   low = vuzp1q_u32(front, back);
   high = vuzp2q_u32(front, back);
 }
+
+ABI_FUNCTION Float load_fours(const float* source, int) { return load(source); }
+ABI_FUNCTION Float zip_front(Float a, Float b) { return vzip1q_f32(a, b); }
+ABI_FUNCTION Float zip_back(Float a, Float b) { return vzip2q_f32(a, b); }
 
 // Arm handles subnormal floats at full speed.
 struct FlushSubnormals {};

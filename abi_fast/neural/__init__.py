@@ -1,0 +1,1 @@
+"""Flows, their training, and the posterior estimator built on them."""

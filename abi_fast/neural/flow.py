@@ -1,0 +1,208 @@
+"""One conditional flow with a plain array interface, for other libraries."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abi_fast import storage
+from abi_fast.backends import Array, Backend, cpu_backend
+from abi_fast.checks import positive_number, whole_number
+from abi_fast.neural.architecture import Architecture, Front
+from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.scaling import evenly_spaced, robust_centre_and_spread
+from abi_fast.neural.trainer import Trainer, TrainingRows
+from abi_fast.progress import progress_bar
+from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
+
+
+class Flow:
+    """A float32 density of ``features`` numbers given ``context`` numbers.
+
+    It has ``layers`` coupling layers, each an affine map and a rational-quadratic spline (Durkan
+    and others, 2019) set by a residual network of ``depth`` hidden layers of ``width`` units. It
+    starts as a standard normal. The first ``fit`` also fixes each column's centre and scale.
+
+    >>> rng = np.random.default_rng(1)
+    >>> context = rng.normal(size=(4_000, 1))
+    >>> x = 3 * context + rng.normal(size=(4_000, 1))
+    >>> flow = Flow(1, 1, seed=1).fit(x, context, epochs=20)
+    >>> flow.sample([[1.0]], draws=2_000, seed=1).mean().round().item()
+    3.0
+    """
+
+    def __init__(
+        self,
+        features: int,
+        context: int = 0,
+        layers: int = 6,
+        width: int = 64,
+        depth: int = 2,
+        seed: Seed = None,
+    ) -> None:
+        self._seed = resolve_seed(seed)
+        rng = generator(stream_key(self._seed, "weights"))
+        self._architecture = Architecture.draw(features, context, layers, width, depth, rng)
+        self._weights = self._architecture.initial_weights(rng)
+        self._placed: dict[Backend, FlowSet] = {}
+        self.history: list[float] = []
+        """The mean negative log-density during each epoch so far."""
+
+    @property
+    def features(self) -> int:
+        return self._architecture.features
+
+    @property
+    def context(self) -> int:
+        return self._architecture.context
+
+    @property
+    def n_weights(self) -> int:
+        """Trained weights, without padding."""
+        return self._architecture.n_weights
+
+    def fit(
+        self,
+        x: ArrayLike,
+        context: ArrayLike | None = None,
+        epochs: int = 50,
+        batch_size: int = 256,
+        learning_rate: float = 2e-3,
+        weight_decay: float = 0.01,
+        progress: bool | None = None,
+    ) -> Self:
+        """Make ``epochs`` shuffled passes over the rows, going on from the present weights.
+
+        The learning rate warms up and then falls to zero within the call. If the call is
+        interrupted, the flow stays as it was.
+        """
+        backend = cpu_backend()
+        rows = TrainingRows(*self._pairs(x, context, backend))
+        count = whole_number("the number of rows", len(rows))
+        if len(rows.contexts) != count:
+            raise ValueError(f"x has {count} rows, and context has {len(rows.contexts)}")
+        epochs = whole_number("epochs", epochs, high=1_000_000)
+        batch_size = min(whole_number("batch_size", batch_size), count)
+        weights = self._weights.copy()
+        if not self.history:
+            self._architecture.set_front(weights, _standardising_front(rows, backend))
+        trainer = Trainer(
+            FlowSet([(self._architecture, weights)], backend),
+            [positive_number("learning_rate", learning_rate)],
+            [weight_decay and positive_number("weight_decay", weight_decay)],
+            batch_size,
+            epochs * count,
+            stream_key(self._seed, f"order after {len(self.history)} epochs"),
+        )
+        losses = []
+        with progress_bar(epochs, "Training", "epoch", progress) as bar:
+            for epoch in range(1, epochs + 1):
+                end = trainer.total_steps if epoch == epochs else epoch * count // batch_size
+                losses.append(float(trainer.advance(rows, end, [0])[0]))
+                bar.update()
+        # Averaging pays once there have been steps enough to settle.
+        trained = trainer.averaged if trainer.total_steps > 500 else trainer.flows
+        self._weights, self._placed = trained.members()[0][1], {}
+        self.history += losses
+        return self
+
+    def log_prob(self, x: ArrayLike, context: ArrayLike | None = None) -> Array:
+        """The log-density of each row of ``x``, given its row of ``context``, or the only one."""
+        backend = cpu_backend()
+        features, contexts = self._pairs(x, context, backend)
+        flows = self._on(backend)
+        if len(contexts) == len(features):
+            return flows.paired_log_density(features, contexts)[0]
+        result = backend.xp.empty(len(features), np.float32)
+        for _, items in flows.blocks(1, len(features)):
+            result[items] = flows.log_density(features[items], contexts, items.stop - items.start)[
+                0
+            ]
+        return result
+
+    def sample(self, context: ArrayLike | None = None, draws: int = 1, seed: Seed = None) -> Array:
+        """``(n, draws, features)`` for ``(n, context)``. Without a context, n is 1."""
+        backend = cpu_backend()
+        contexts = self._contexts(context, 1, backend)
+        draws = whole_number("draws", draws, high=2**32)
+        key, flows = stream_key(resolve_seed(seed), "noise"), self._on(backend)
+        result = backend.xp.empty((len(contexts), draws, self.features), np.float32)
+        for rows, items in flows.blocks(len(contexts), draws):
+            flows.sample(contexts[rows], result[rows, items], key, rows.start, items.start)
+        return result
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a file for ``abi_fast.load``."""
+        record = {"architecture": self._architecture.to_json(), "seed": self._seed}
+        arrays = {"weights": self._weights, "history": np.array(self.history)}
+        storage.write(path, storage.Saved("flow", record, arrays))
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved) -> Self:
+        flow = cls.__new__(cls)
+        flow._seed, flow._placed = saved.record["seed"], {}
+        flow._architecture = Architecture.from_json(saved.record["architecture"])
+        flow._weights, flow.history = saved.arrays["weights"], saved.arrays["history"].tolist()
+        return flow
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_placed": {}}
+
+    def __repr__(self) -> str:
+        shape = self._architecture
+        return (
+            f"Flow(features={shape.features}, context={shape.context}, layers={shape.layers}, "
+            f"width={shape.width}, depth={shape.depth})"
+        )
+
+    def _on(self, backend: Backend) -> FlowSet:
+        placed = self._placed
+        if backend not in placed:
+            placed[backend] = FlowSet([(self._architecture, self._weights)], backend)
+        return placed[backend]
+
+    def _contexts(self, context: ArrayLike | None, rows: int, backend: Backend) -> Array:
+        if context is not None:
+            return _table("context", context, self.context, backend)
+        if self.context:
+            raise ValueError(f"this flow needs a context of {self.context} columns")
+        return backend.xp.empty((rows, 0), np.float32)
+
+    def _pairs(
+        self, x: ArrayLike, context: ArrayLike | None, backend: Backend
+    ) -> tuple[Array, Array]:
+        features = _table("x", x, self.features, backend)
+        contexts = self._contexts(context, len(features), backend)
+        if len(contexts) not in (1, len(features)):
+            raise ValueError(f"x has {len(features)} rows, and context has {len(contexts)}")
+        return features, contexts
+
+
+def _table(name: str, values: ArrayLike, columns: int, backend: Backend) -> Array:
+    if np.iscomplexobj(values):
+        raise ValueError(f"{name} must be real, not complex")
+    with np.errstate(over="ignore"):
+        table = backend.asarray(values, np.float32)
+    if table.ndim != 2 or table.shape[1] != columns:
+        raise ValueError(f"{name} must have shape (rows, {columns}), not {table.shape}")
+    # The extremes show any NaN or infinity, without a second table.
+    if table.size and not -np.inf < table.min() <= table.max() < np.inf:
+        row, column = backend.xp.argwhere(~backend.xp.isfinite(table))[0].tolist()
+        raise ValueError(f"{name} is not a finite float32 in row {row}, column {column}")
+    return table
+
+
+def _standardising_front(rows: TrainingRows, backend: Backend) -> Front:
+    features, contexts = rows.features.shape[1], rows.contexts.shape[1]
+    # A rough centre and scale will do, and sorting many rows would cost as much as an epoch.
+    some = evenly_spaced(len(rows), 2_000)
+    table = np.hstack([backend.to_host(rows.features[some]), backend.to_host(rows.contexts[some])])
+    centre, spread = robust_centre_and_spread(table.astype(np.float64))
+    return dataclasses.replace(
+        Front.identity(features, contexts),
+        context_centre=centre[features:],
+        context_gain=1 / spread[features:],
+        intercept=centre[:features],
+        factor=np.diag(spread[:features]),
+    )

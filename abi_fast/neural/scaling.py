@@ -1,0 +1,108 @@
+"""Robust scaling of columns: fitted once in float64, then frozen."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast.backends import Array
+
+MOST_FITTED_VALUES = 2_000_000
+
+
+def evenly_spaced(rows: int, columns: int) -> slice:
+    """Enough rows, from all over a table, to fit a scaling in bounded time and memory."""
+    wanted = min(max(MOST_FITTED_VALUES // max(columns, 1), 2_000), 50_000)
+    return slice(None, None, -(-rows // wanted) | 1)
+
+
+def robust_centre_and_spread(
+    values: NDArray[np.float64],
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's median, and what would be its sd if it were normal. Never zero."""
+    low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+    spread = (high - low) / 2
+    # A column that is mostly one value has the scale of its other values.
+    for column in np.flatnonzero(spread == 0):
+        distances = np.abs(values[:, column] - centre[column])
+        spread[column] = np.median(distances[distances > 0]) / 2 if distances.any() else 1
+    return centre, spread
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """``(g((x - origin) / unit) - centre) / spread``; g is asinh for the ``compressed`` columns.
+
+    asinh is linear near its origin and logarithmic far from it, so it tames a heavy tail, and
+    resolves a column that spans orders of magnitude.
+    """
+
+    origin: NDArray[np.float64]
+    unit: NDArray[np.float64]
+    compressed: NDArray[np.bool_]
+    centre: NDArray[np.float64]
+    spread: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, values: NDArray[Any], reluctance: float = 0.05) -> Self:
+        """Choose for each column the map under which it is most nearly normal.
+
+        A plain scale is kept unless asinh gains ``reluctance`` nats a row.
+        """
+        values = np.asarray(values, np.float64)
+        median, robust = robust_centre_and_spread(values)
+        least = values.min(axis=0)
+        # For a column that starts at or near zero: logarithmic down to its small values.
+        floor = np.where((least >= 0) & (least < robust), 0, median)
+        small = np.quantile(np.where(values > floor, values - floor, robust), 0.02, axis=0)
+        candidates = [(median, robust), (median, robust / 4), (floor, robust), (floor, small)]
+
+        plain = np.clip((values - median) / robust, -1e100, 1e100)
+        best = np.log(robust * _spread(plain)) - reluctance
+        chosen: list[Any] = [
+            median,
+            robust,
+            np.zeros(len(median), bool),
+            plain.mean(axis=0),
+            _spread(plain),
+        ]
+        # Two or three values have no tail to tame.
+        varied = ((values > least) & (values < values.max(axis=0)) & (values != median)).any(axis=0)
+        for origin, unit in candidates:
+            ratio = (values - origin) / unit
+            bent = np.arcsinh(ratio)
+            loss = np.log(unit * _spread(bent)) + np.log(np.hypot(1, ratio)).mean(axis=0)
+            better = varied & (loss < best)
+            best = np.where(better, loss, best)
+            fields: list[Any] = [origin, unit, True, bent.mean(axis=0), _spread(bent)]
+            chosen = [np.where(better, new, old) for new, old in zip(fields, chosen, strict=True)]
+        return cls(*chosen)
+
+    def forward(self, values: Array) -> Array:
+        """``(..., columns)``, in float64."""
+        scaled = (values - self.origin) / self.unit
+        if self.compressed.any():
+            scaled[..., self.compressed] = np.arcsinh(scaled[..., self.compressed])
+        scaled -= self.centre
+        scaled /= self.spread
+        return scaled
+
+    def log_derivative(self, values: Array) -> Array:
+        """Of ``forward``, summed over the columns."""
+        bent = self.compressed
+        ratio = (values[..., bent] - self.origin[bent]) / self.unit[bent]
+        return -np.log(self.unit * self.spread).sum() - np.log(np.hypot(1, ratio)).sum(axis=-1)
+
+    def inverse(self, scaled: Array) -> Array:
+        values = scaled * self.spread + self.centre
+        if self.compressed.any():
+            values[..., self.compressed] = np.sinh(values[..., self.compressed].clip(-300, 300))
+        values *= self.unit
+        values += self.origin
+        return values
+
+
+def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    # A rare value must not be scaled far out, as its sd would do to a column of zeros with a one.
+    return np.where(np.ptp(values, axis=0) > 0, np.maximum(values.std(axis=0), 0.25), 1)

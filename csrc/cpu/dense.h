@@ -1,0 +1,140 @@
+// The products of nn/tile.h, from one register-blocked kernel.
+#pragma once
+
+namespace abi_fast::ABI_TARGET {
+
+constexpr int tile_rows = 64;
+// Five cache lines a feature: with four, a column of a tile would crowd a quarter of the sets.
+constexpr int tile_stride = tile_rows + 16;
+
+constexpr int block_outputs = 6;
+constexpr int block_vectors = register_count / 8;
+
+struct Product {
+  float* out;
+  int out_stride;
+  Start start;
+  Matrix matrix;
+  const float* in;
+  int in_stride;
+  int inputs;
+};
+
+template <int outputs, int vectors>
+ABI_FUNCTION void multiply_block(const Product& product, int first_output, int column) {
+  const Start start = product.start;
+  Float sums[outputs][vectors];
+  ABI_UNROLL
+  for (int output = 0; output < outputs; ++output) {
+    const Index offset = Index(first_output + output) * start.stride;
+    ABI_UNROLL
+    for (int vector = 0; vector < vectors; ++vector) {
+      sums[output][vector] = start.by_row ? load(start.data + offset + column + vector * lane_count)
+                             : start.data ? splat(start.data[offset])
+                                          : Float{};
+    }
+  }
+
+  const Index output_stride = product.matrix.output_stride;
+  const float* factors = product.matrix.data + first_output * output_stride;
+  const float* in = product.in + column;
+  for (int input = product.inputs; input > 0; --input) {
+    Float values[vectors];
+    ABI_UNROLL
+    for (int vector = 0; vector < vectors; ++vector)
+      values[vector] = load(in + vector * lane_count);
+    ABI_UNROLL
+    for (int output = 0; output < outputs; ++output) {
+      const Float factor = splat(factors[output * output_stride]);
+      ABI_UNROLL
+      for (int vector = 0; vector < vectors; ++vector)
+        sums[output][vector] += factor * values[vector];
+    }
+    factors += product.matrix.input_stride;
+    in += product.in_stride;
+  }
+
+  ABI_UNROLL
+  for (int output = 0; output < outputs; ++output) {
+    float* out = product.out + Index(first_output + output) * product.out_stride + column;
+    ABI_UNROLL
+    for (int vector = 0; vector < vectors; ++vector) {
+      store(out + vector * lane_count, sums[output][vector]);
+    }
+  }
+}
+
+// Some outputs across all columns, in the widest blocks that fit.
+template <int outputs, int vectors = block_vectors>
+__attribute__((noinline)) void multiply_strip(const Product& shared, int first_output, int column,
+                                              int columns) {
+  const Product product = shared;
+  for (; column + vectors * lane_count <= columns; column += vectors * lane_count) {
+    multiply_block<outputs, vectors>(product, first_output, column);
+  }
+  if constexpr (vectors * lane_count > row_unit) {
+    if (column < columns)
+      multiply_strip<outputs, vectors / 2>(shared, first_output, column, columns);
+  }
+}
+
+template <int most = block_outputs>
+ABI_FUNCTION void multiply_outputs(const Product& product, int first, int count, int columns) {
+  if (count == most) return multiply_strip<most>(product, first, 0, columns);
+  if constexpr (most > 1) multiply_outputs<most - 1>(product, first, count, columns);
+}
+
+// Strips are of even height, since a last one of a single output would wait on its own sums.
+ABI_ROUTINE void run_product(const Product& product, int outputs, int columns) {
+  int first = 0;
+  for (int strips = (outputs + block_outputs - 1) / block_outputs; strips > 0; --strips) {
+    const int count = (outputs - first) / strips;
+    multiply_outputs(product, first, count, columns);
+    first += count;
+  }
+}
+
+ABI_FUNCTION void multiply(float* out, Start start, Matrix matrix, const float* in, int outputs,
+                           int inputs, int rows) {
+  run_product({out, tile_stride, start, matrix, in, tile_stride, inputs}, outputs, rows);
+}
+
+// From lane_count lines of four floats to four lines of lane_count.
+ABI_FUNCTION void transpose_four_columns(const float* in, int in_stride, float* out, int stride) {
+  Float lines[4];
+  for (int line = 0; line < 4; ++line)
+    lines[line] = load_fours(in + line * in_stride, 4 * in_stride);
+  const Float even_front = zip_front(lines[0], lines[2]), odd_front = zip_front(lines[1], lines[3]);
+  const Float even_back = zip_back(lines[0], lines[2]), odd_back = zip_back(lines[1], lines[3]);
+  store(out, zip_front(even_front, odd_front));
+  store(out + stride, zip_back(even_front, odd_front));
+  store(out + 2 * stride, zip_front(even_back, odd_back));
+  store(out + 3 * stride, zip_back(even_back, odd_back));
+}
+
+// An odd number of cache lines, for the same reason as tile_stride.
+ABI_FUNCTION int transposed_stride(int width) { return width | 16; }
+ABI_FUNCTION Index spare_floats(int width) { return tile_rows * transposed_stride(width); }
+
+ABI_ROUTINE void add_outer_products(float* out, bool fresh, const float* left, int count,
+                                    const float* right, int width, int rows, float* spare) {
+  const int stride = transposed_stride(width);
+  for (int feature = 0; feature < width; feature += lane_count) {
+    for (int row = 0; row < rows; row += 4) {
+      transpose_four_columns(right + feature * tile_stride + row, tile_stride,
+                             spare + row * stride + feature, stride);
+    }
+  }
+  const Start start = fresh ? Start{} : Start{out, width, true};
+  run_product({out, width, start, {left, tile_stride, 1}, spare, stride, rows}, count, width);
+}
+
+ABI_ROUTINE void add_row_sums(float* out, bool fresh, const float* tile, int count, int rows) {
+  for (int feature = 0; feature < count; ++feature) {
+    const float* values = tile + feature * tile_stride;
+    const float sum = sum_over_lanes(rows, [&](Index row) { return load(values + row); });
+    out[feature] = fresh ? sum : out[feature] + sum;
+  }
+}
+
+}  // namespace abi_fast::ABI_TARGET
