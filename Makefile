@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PEER_BASE_PYTHON ?= python3.12
 BIN := .venv/bin
 NATIVE_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
@@ -22,3 +23,25 @@ lint:
 test: setup
 	$(MAKE) lint
 	$(BIN)/python -m pytest
+
+.PHONY: peers benchmark accuracy
+
+peers: .venv-peers/installed
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	test -d .venv-peers || $(PEER_BASE_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.venv/benchmark-installed: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable ".[benchmark]" \
+		--config-settings=build-dir=build/editable
+	touch $@
+
+# Settings that tune or limit OpenBLAS would move the yardstick.
+benchmark: .venv/benchmark-installed $(if $(ABI_PEER_PYTHON),,peers)
+	env $(addprefix -u ,OMP_NUM_THREADS $(filter OPENBLAS_%,$(.VARIABLES))) \
+		$(BIN)/python -m pytest benchmarks --benchmark-quiet $(OPTIONS)
+
+accuracy: .venv/benchmark-installed
+	$(BIN)/python -m benchmarks.sbibm $(OPTIONS)
