@@ -26,7 +26,8 @@ class Case:
         self.weights = self.architecture.initial_weights(rng)
         for layer in range(layers):
             matrix, bias = self.architecture.dense_layers(self.weights, layer)[-1]
-            matrix[:] = rng.normal(0, strength / width**0.5, matrix.shape)
+            # Larger, and the map would be too flat in places for float32 to invert.
+            matrix[:] = rng.normal(0, strength / (3 * depth * width**0.5), matrix.shape)
             bias[:] = rng.normal(0, strength, bias.shape)
         self.front = Front(
             rng.normal(size=context),
@@ -78,10 +79,7 @@ def check_values(case):
     expected_density, expected_noise = case.expected()
     np.testing.assert_allclose(density, expected_density, rtol=2e-4, atol=5e-4)
     np.testing.assert_allclose(noise, expected_noise, rtol=2e-4, atol=2e-4)
-    # Where the map is nearly flat, float32 can only find a point with the same image.
-    x, case.x = case.x, case.inverse(expected_noise, case.context)
-    errors = abs(case.x - x).max(axis=1), abs(case.expected()[1] - expected_noise).max(axis=1)
-    assert np.minimum(*errors).max() < 5e-4
+    np.testing.assert_allclose(case.inverse(expected_noise, case.context), case.x, atol=2e-3)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
