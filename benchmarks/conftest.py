@@ -7,6 +7,9 @@ from tabulate import tabulate
 
 from benchmarks import RESULTS
 
+# Collecting doctests would import these, and the peers are not installed here.
+collect_ignore = ["peers", "sbibm"]
+
 ROWS = pytest.StashKey[dict]()
 HEADERS = ["Measure", "abi_fast", "Against", "Its figure", "Unit", "Ratio", "Target", ""]
 
