@@ -1,0 +1,102 @@
+"""Draws from a posterior: what every method that samples returns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from abi_fast.model.prior import Prior
+from abi_fast.model.supports import Array
+from abi_fast.model.tables import listed
+from abi_fast.summary import Summary
+
+
+class Draws:
+    """Equally weighted draws, ``(draws, d)`` for one data set or ``(datasets, draws, d)`` for many.
+
+    ``atypical`` says, of the data set or of each, that the model seldom gives data like it.
+
+    >>> import abi_fast as abi
+    >>> draws = Draws(abi.Prior(p=abi.Beta(1, 1)), [[0.25], [0.75]])
+    >>> draws["p"]
+    array([0.25, 0.75])
+    >>> draws.summary()["p"]["mean"]
+    0.5
+    """
+
+    def __init__(self, prior: Prior, values: Any, atypical: Any = False) -> None:
+        self.prior = prior
+        self.values: Array = np.asarray(values, dtype=np.float64)
+        if self.values.ndim not in (2, 3) or self.values.shape[-1] != prior.size:
+            raise ValueError(
+                f"draws of {listed(prior.columns)} have shape (draws, {prior.size}) or "
+                f"(datasets, draws, {prior.size}), not {self.values.shape}"
+            )
+        self.atypical: Any = (
+            np.full(len(self.values), atypical, dtype=bool) if self.is_many else bool(atypical)
+        )
+
+    @property
+    def is_many(self) -> bool:
+        """Whether there is a leading axis of data sets."""
+        return self.values.ndim == 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of ``np.asarray(draws)``."""
+        return self.values.shape
+
+    def keys(self) -> tuple[str, ...]:
+        """The parameters' names, so that ``dict(draws)`` works."""
+        return self.prior.names
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.prior.shapes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A parameter or one element by name; or else a selection along the first axis."""
+        if isinstance(index, str):
+            if index in self.prior.shapes:
+                return self.prior.values_of(index, self.values)
+            if index in self.prior.columns:
+                return self.values[..., self.prior.columns.index(index)]
+            raise KeyError(f"{index!r} is not among the parameters, {listed(self.prior.names)}")
+        if isinstance(index, tuple) or (isinstance(index, int | np.integer) and not self.is_many):
+            raise TypeError("index these draws by name or by a slice, or index np.asarray(draws)")
+        atypical = self.atypical[index] if self.is_many else self.atypical
+        return Draws(self.prior, self.values[index], atypical)
+
+    def summary(self) -> Summary:
+        """The mean, sd and quantiles of each column, as a table that prints."""
+        return Summary(self.prior, self.values, self.atypical)
+
+    def to_pandas(self) -> Any:
+        """A data frame with a row for each draw, indexed by draw, or by data set and draw."""
+        import pandas
+
+        if self.is_many:
+            axes = [range(length) for length in self.shape[:2]]
+            index = pandas.MultiIndex.from_product(axes, names=["dataset", "draw"])
+        else:
+            index = pandas.RangeIndex(len(self), name="draw")
+        table = self.values.reshape(-1, self.prior.size)
+        frame = pandas.DataFrame(table, index, list(self.prior.columns), copy=True)
+        for name in self.prior.names:
+            if labels := self.prior.labels(name):
+                codes = frame[name].fillna(-1).astype(int)
+                frame[name] = pandas.Categorical.from_codes(codes, list(labels))
+        return frame
+
+    def __repr__(self) -> str:
+        text = f"{self.shape[-2]:,} of {', '.join(self.prior.names)}"
+        if self.is_many:
+            text += f" for each of {len(self):,} data sets"
+        if flagged := np.count_nonzero(self.atypical):
+            text += f"; {flagged:,} atypical" if self.is_many else "; the data are atypical"
+        return f"<Draws: {text}>"
