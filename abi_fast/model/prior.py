@@ -128,7 +128,11 @@ class Prior:
         """One parameter from the last axis of ``table``, in its own shape and with its labels."""
         values = table[..., self.slices[name]].reshape(table.shape[:-1] + self.shapes[name])
         labels = self.labels(name)
-        return np.array(labels)[values.astype(np.intp)] if labels else values
+        if not labels:
+            return values
+        if np.isnan(values).any():  # The draws of a data set that was not answered.
+            return np.array([*labels, None])[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        return np.array(labels)[values.astype(np.intp)]
 
     def as_inputs(self, table: Array) -> dict[str, Array]:
         """A table by name, as a simulator takes it: whole-valued parameters are int64."""

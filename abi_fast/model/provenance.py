@@ -34,9 +34,7 @@ def mismatch(table: Array, prior: Prior) -> str | None:
     edges = np.linspace(0, len(table), min(most, len(table)) + 1).astype(np.int64)
     sample = table[rng.integers(edges[:-1], edges[1:])]
     reference = prior.draw(0, 0, min(max(4 * len(sample), 2_000), 2 * most))
-    # A table may have been stored as float32, so both are compared at that precision.
-    if (sample == _narrowed(sample)).all():
-        reference = _narrowed(reference)
+    _match_precision(sample, reference)
     effective = _effective_rows(sample, prior)
     ordered = np.sort(reference.T, axis=1)
     threshold = 2 * math.log(2 * CUTS * prior.size / FALSE_ALARM)
@@ -46,9 +44,14 @@ def mismatch(table: Array, prior: Prior) -> str | None:
     return _dependence(sample, min(effective, PAIR_ROWS), reference, ordered, prior)
 
 
-def _narrowed(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64)
+def _match_precision(sample: Array, reference: Array) -> None:
+    """Round the columns that the table has as float32, where that is fine enough for the prior."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        for values, expected in zip(sample.T, reference.T, strict=True):
+            if np.mean(values == values.astype(np.float32)) > 0.5:
+                rounded = expected.astype(np.float32)
+                if np.abs(rounded - expected).max() < 0.05 * expected.std():
+                    values[:], expected[:] = values.astype(np.float32), rounded
 
 
 def _outside_support(table: Array, prior: Prior) -> str | None:

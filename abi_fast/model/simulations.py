@@ -16,6 +16,9 @@ from abi_fast.model.provenance import mismatch
 from abi_fast.model.supports import Array, Discrete, Integers, Interval
 from abi_fast.model.tables import as_array, listed, named_columns
 
+# The least share of the prior that a proposal must be able to draw.
+COVERAGE = 0.9999
+
 
 class Simulations:
     """Parameters ``(n, d)`` and their data, from ``Model.simulate`` or made elsewhere.
@@ -144,7 +147,11 @@ class Simulations:
                 "given. Simulate one without given="
             )
         source = self.proposal or self.prior
-        if not self._is_trusted and (found := mismatch(self.parameters, source)):
+        order = [self.prior.columns.index(column) for column in source.columns]
+        table = (
+            self.parameters if source.columns == self.prior.columns else self.parameters[:, order]
+        )
+        if not self._is_trusted and (found := mismatch(table, source)):
             if self.proposal is not None:
                 raise ValueError(f"this table is not from its proposal: {found}")
             raise ValueError(
@@ -153,25 +160,22 @@ class Simulations:
             )
         if self.proposal is None or self.proposal == self.prior:
             return None
-        return _weights(self.parameters, self.prior, self.proposal)
+        return _weights(self.parameters, self.prior, table, self.proposal)
 
     def __repr__(self) -> str:
         names = ", ".join(self.prior.names)
         return f"<Simulations of {names}: {len(self):,} rows, {self.failed.sum():,} failed>"
 
 
-def _weights(parameters: Array, prior: Prior, proposal: Prior) -> Array:
+def _weights(parameters: Array, prior: Prior, reordered: Array, proposal: Prior) -> Array:
     if not (prior.has_density and proposal.has_density):
         raise ValueError("weighting a table needs the densities of both its prior and its proposal")
     _check_coverage(prior, proposal)
-    order = [prior.columns.index(column) for column in proposal.columns]
     weights = np.empty(len(parameters))
     for start in range(0, len(parameters), 2**16):
-        block = parameters[start : start + 2**16]
+        rows = slice(start, start + 2**16)
         with np.errstate(invalid="ignore"):
-            weights[start : start + 2**16] = prior.log_prob(block) - proposal.log_prob(
-                block[:, order]
-            )
+            weights[rows] = prior.log_prob(parameters[rows]) - proposal.log_prob(reordered[rows])
     if not np.isfinite(weights.max(initial=-np.inf)):
         raise ValueError(
             "the prior's density over the proposal's is zero in every row, or infinite"
@@ -183,7 +187,7 @@ def _weights(parameters: Array, prior: Prior, proposal: Prior) -> Array:
 def _check_coverage(prior: Prior, proposal: Prior) -> None:
     """Weights cannot make up for values that a proposal never draws."""
     offered = {proposal.columns[at.start]: support for at, support in proposal.placed_supports()}
-    drawn = prior.draw(0, 0, 10_000)
+    drawn = prior.draw(0, 0, min(100_000, 2_000_000 // prior.size))
     for columns, support in prior.placed_supports():
         name = prior.columns[columns.start]
         other = offered.get(name)
@@ -191,7 +195,7 @@ def _check_coverage(prior: Prior, proposal: Prior) -> None:
             is_alike = isinstance(other, Discrete | Integers)
         else:
             is_alike = type(other) is type(support)
-        if other is None or not is_alike or not other.contains(drawn[:, columns]).all():
+        if other is None or not is_alike or other.contains(drawn[:, columns]).mean() < COVERAGE:
             raise ValueError(f"the proposal for {name!r}, on {other}, does not cover {support}")
     if any(prior.labels(name) != proposal.labels(name) for name in prior.names):
         raise ValueError("the proposal must list the same labels as the prior, in the same order")
@@ -228,7 +232,8 @@ def _layout_of(declared: Declarations, data: Any) -> DataLayout:
     array = as_array(sample)
     shape = array.shape[axes:]
     if covariates and len(shape) == 1 and _carries_covariates(declared, array):
-        shape = (shape[0] - len(covariates),)
+        size = shape[0] - len(covariates)
+        shape = (size,) if size > 1 else ()
     return declared.layout(shape)
 
 
