@@ -62,8 +62,25 @@ ABI_FUNCTION auto lane_of(Vector vector, int lane) {
 template <class Vector, class Function>
 ABI_FUNCTION Vector from_lanes(Function value) {
   Vector vector{};
-  for (int lane = 0; lane < lane_count; ++lane) vector[lane] = value(lane);
+  for (int lane = 0; lane < int(sizeof vector / sizeof vector[0]); ++lane)
+    vector[lane] = value(lane);
   return vector;
+}
+
+// A register of doubles holds one of `double_parts` parts of the lanes.
+constexpr int double_parts = 2;
+using Double = double __attribute__((vector_size(4 * lane_count)));
+using DoubleBits = Key __attribute__((vector_size(4 * lane_count)));
+
+ABI_FUNCTION DoubleBits to_bits(Double x) { return (DoubleBits)x; }
+ABI_FUNCTION Double from_bits(DoubleBits x) { return (Double)x; }
+
+// All the lanes of a Float or an Int, as doubles.
+template <class Vector>
+ABI_FUNCTION void widen(Vector vector, Double (&parts)[double_parts]) {
+  using Whole = double __attribute__((vector_size(8 * lane_count)));
+  const Whole whole = __builtin_convertvector(vector, Whole);
+  __builtin_memcpy(parts, &whole, sizeof whole);
 }
 
 #ifdef ABI_X86

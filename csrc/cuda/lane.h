@@ -32,6 +32,18 @@ ABI_FUNCTION Vector from_lanes(Function value) {
   return value(0);
 }
 
+constexpr int double_parts = 1;
+using Double = double;
+using DoubleBits = Key;
+
+ABI_FUNCTION DoubleBits to_bits(Double x) { return DoubleBits(__double_as_longlong(x)); }
+ABI_FUNCTION Double from_bits(DoubleBits x) { return __longlong_as_double(Index(x)); }
+
+template <class Vector>
+ABI_FUNCTION void widen(Vector vector, Double (&parts)[double_parts]) {
+  parts[0] = vector;
+}
+
 // Not fminf and fmaxf, which would hide a NaN.
 ABI_FUNCTION Float minimum(Float a, Float b) { return a < b ? a : b; }
 ABI_FUNCTION Float maximum(Float a, Float b) { return a > b ? a : b; }

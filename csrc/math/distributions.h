@@ -17,8 +17,8 @@ ABI_FUNCTION Float log_one_plus(Float x) {
 template <class Attempt>
 ABI_FUNCTION Float first_accepted(Stream& stream, Attempt attempt) {
   Stream branch = stream.branch();
-  Float result;
-  Mask accepted = attempt(branch, result);
+  Float result{};
+  Mask accepted{};
   // Every sampler here accepts over a third of the time, so only a NaN argument uses up the tries.
   for (int tries = 0; tries < 200 && any(!accepted); ++tries) {
     Float candidate;
@@ -38,7 +38,6 @@ ABI_FUNCTION Float gamma_centre(Float shape) {
 ABI_FUNCTION Float relative_log_gamma(Stream& stream, Float shape) {
   const Float centre = gamma_centre(shape);
   const Float spread = 1.0f / square_root(9.0f * centre);
-  const Float boost = stream.exponential() / maximum(shape, splat(1e-30f));
   const Float raised = first_accepted(stream, [&](Stream& branch, Float& candidate) {
     const Float y = spread * branch.normal();
     const Float log_root = log_one_plus(y);
@@ -51,7 +50,11 @@ ABI_FUNCTION Float relative_log_gamma(Stream& stream, Float shape) {
     candidate = 3.0f * log_root;
     return y > -1.0f && -3.0f * centre * remainder <= threshold;
   });
-  return shape < 1.0f ? raised - boost : raised;
+  Stream branch = stream.branch();
+  if (!any(shape < 1.0f)) return raised;
+  // A shape below one was raised by one, and a power of a uniform brings it back.
+  const Float lowered = raised - branch.exponential() / maximum(shape, splat(1e-30f));
+  return shape < 1.0f ? lowered : raised;
 }
 
 // The logit of a Beta(a, b) variate, less log(gamma_centre(a) / gamma_centre(b)).

@@ -2,6 +2,7 @@
 // variate is drawn on float lanes, and then placed in double precision.
 #pragma once
 
+#include "math/block.h"
 #include "math/distributions.h"
 
 namespace abi_fast::ABI_TARGET {
@@ -43,40 +44,54 @@ class Recipe {
   const double* constants_;
 };
 
-// One double for each lane. Loops over it are short and plain, and compilers vectorise them.
-struct Wide {
-  double lanes[lane_count];
+constexpr int part_lanes = lane_count / double_parts;
 
-  template <class Function>
-  ABI_FUNCTION void set(Function value) {
-    for (int lane = 0; lane < lane_count; ++lane) lanes[lane] = value(lane);
-  }
-  ABI_FUNCTION double operator[](int lane) const { return lanes[lane]; }
-};
-
-ABI_FUNCTION double within(double x, double low, double high) {
-  const double raised = x > low ? x : low;
-  return raised < high ? raised : high;
+ABI_FUNCTION Double within(Double x, double low, double high) {
+  const Double raised = x > low ? x : low - Double{};
+  return raised < high ? raised : high - Double{};
 }
 
-// e^x to 14 digits, saturating short of zero and infinity.
-ABI_FUNCTION double wide_exp(double x) {
+// e^x to 13 digits, saturating short of zero and infinity.
+ABI_FUNCTION Double wide_exp(Double x) {
   constexpr double shift = 0x1.8p52;
   x = within(x, -708.0, 709.0);
-  union {
-    double number;
-    Key bits;
-  } power{x * 1.4426950408889634 + shift};
-  const double rest = x - (power.number - shift) * 0.6931471805599453;
-  power.bits = (power.bits + 1023) << 52;
-  double series = 1.0;
+  const Double shifted = x * 1.4426950408889634 + shift;
+  const Double rest = x - (shifted - shift) * 0.6931471805599453;
+  double coefficient = 1.0 / 39916800;
+  Double series = coefficient - Double{};
   ABI_UNROLL
-  for (int order = 11; order > 0; --order) series = 1.0 + series * (rest * (1.0 / order));
-  return series * power.number;
+  for (int order = 11; order > 0; --order) series = series * rest + (coefficient *= order);
+  return series * from_bits((to_bits(shifted) + 1023) << 52);
 }
 
+// One column of a table of floats or doubles, at the first `rows` of the lanes.
+template <class Real>
+struct Cells {
+  Real* first;
+  Index stride;
+  int rows;
+
+  ABI_FUNCTION Double get(int part) const {
+    return from_lanes<Double>([&](int lane) {
+      const int row = part * part_lanes + lane;
+      return row < rows ? double(first[row * stride]) : 1.0;
+    });
+  }
+
+  ABI_FUNCTION void set(int part, Double x) const {
+    Real* const target = first + part * part_lanes * stride;
+    if (rows == lane_count) {
+      ABI_UNROLL
+      for (int lane = 0; lane < part_lanes; ++lane) target[lane * stride] = Real(lane_of(x, lane));
+    } else {
+      scatter(target, stride, smaller(rows - part * part_lanes, part_lanes), x);
+    }
+  }
+};
+
 // The variates that need a rejection loop, which are too long to repeat in every caller.
-ABI_ROUTINE Float looped_variate(const Recipe& recipe, Stream& stream) {
+// Taking a stream of their own lets the caller's stay in registers.
+ABI_ROUTINE Float looped_variate(const Recipe& recipe, Stream stream) {
   const auto constant = [&](int index) { return float(recipe.constant(index)); };
   switch (recipe.variate()) {
     case Variate::student:
@@ -101,57 +116,62 @@ ABI_FUNCTION double category_of(const Recipe& recipe, unsigned word) {
   return recipe.constant(count + first);
 }
 
-ABI_FUNCTION Wide standard_variate(const Recipe& recipe, Stream& stream) {
+ABI_FUNCTION void standard_variate(const Recipe& recipe, Stream& stream,
+                                   Double (&parts)[double_parts]) {
   const Variate variate = recipe.variate();
-  Wide wide;
+  // Rounding can give exactly zero, whose logarithm would be a wild outlier.
+  const Float least = splat(0x1p-26f);
   if (variate == Variate::uniform) {
     // All 32 bits of the word, which a float could not hold.
-    const Int centred = to_signed(stream.word());
-    wide.set([&](int lane) { return lane_of(centred, lane) * 0x1p-32 + (0.5 + 0x1p-33); });
+    widen(to_signed(stream.word()), parts);
+    for (Double& part : parts) part = part * 0x1p-32 + (0.5 + 0x1p-33);
   } else if (variate == Variate::category) {
     const Word word = stream.word();
-    wide.set([&](int lane) { return category_of(recipe, lane_of(word, lane)); });
-  } else {
-    // Rounding can give exactly zero, whose logarithm would be a wild outlier.
-    const Float least = splat(0x1p-26f);
-    Float value;
-    if (variate == Variate::normal) {
-      value = stream.normal();
-    } else if (variate == Variate::half_normal) {
-      value = maximum(absolute(stream.normal()), least);
-    } else if (variate == Variate::exponential) {
-      value = maximum(stream.exponential(), least);
-    } else if (variate == Variate::half_cauchy) {
-      value = half_cauchy(stream);
-    } else {
-      value = looped_variate(recipe, stream);
+    for (int part = 0; part < double_parts; ++part) {
+      parts[part] = from_lanes<Double>(
+          [&](int lane) { return category_of(recipe, lane_of(word, part * part_lanes + lane)); });
     }
-    wide.set([&](int lane) { return lane_of(value, lane); });
-  }
-  return wide;
-}
-
-// Turns one row's independent normals into a multivariate one, from the last back, in place.
-template <class Real>
-ABI_FUNCTION void mix_normals(const double* table, int first, int size, Real* row, Index stride) {
-  for (int index = size - 1; index >= 0; --index) {
-    const Recipe recipe(table, first + index);
-    double sum = 0.0;
-    for (int other = 0; other <= index; ++other)
-      sum += recipe.constant(other) * row[other * stride];
-    row[index * stride] = Real(recipe.location() + sum);
+  } else if (variate == Variate::normal) {
+    widen(stream.normal(), parts);
+  } else if (variate == Variate::half_normal) {
+    widen(maximum(absolute(stream.normal()), least), parts);
+  } else if (variate == Variate::exponential) {
+    widen(maximum(stream.exponential(), least), parts);
+  } else if (variate == Variate::half_cauchy) {
+    widen(half_cauchy(stream), parts);
+  } else {
+    widen(looped_variate(recipe, stream.branch()), parts);
   }
 }
 
-// Turns one row's log-gamma variates into shares.
-template <class Real>
-ABI_FUNCTION void to_shares(const Recipe& recipe, Real* row, Index stride) {
-  const Index end = recipe.group() * stride;
-  double largest = row[0], sum = 0.0;
-  for (Index at = 0; at < end; at += stride) largest = row[at] > largest ? row[at] : largest;
-  for (Index at = 0; at < end; at += stride) sum += row[at] = Real(wide_exp(row[at] - largest));
-  for (Index at = 0; at < end; at += stride) {
-    row[at] = Real(within(row[at] / sum, recipe.low(), recipe.high()));
+// Turns the independent normals of a group into a multivariate one: in place, from the last back.
+template <class Column>
+ABI_FUNCTION void mix_normals(const double* table, int first, int end, int part, Column cells) {
+  for (int column = end - 1; column >= first; --column) {
+    const Recipe recipe(table, column);
+    Double sum{};
+    for (int other = first; other <= column; ++other) {
+      sum += recipe.constant(other - first) * cells(other).get(part);
+    }
+    cells(column).set(part, recipe.location() + sum);
+  }
+}
+
+// Turns the log-gamma variates of a group into shares.
+template <class Column>
+ABI_FUNCTION void to_shares(const Recipe& recipe, int first, int end, int part, Column cells) {
+  Double largest = cells(first).get(part), sum{};
+  for (int column = first + 1; column < end; ++column) {
+    const Double x = cells(column).get(part);
+    largest = x > largest ? x : largest;
+  }
+  for (int column = first; column < end; ++column) {
+    const Double weight = wide_exp(cells(column).get(part) - largest);
+    cells(column).set(part, weight);
+    sum += weight;
+  }
+  for (int column = first; column < end; ++column) {
+    cells(column).set(part, within(cells(column).get(part) / sum, recipe.low(), recipe.high()));
   }
 }
 
@@ -160,31 +180,32 @@ ABI_FUNCTION void to_shares(const Recipe& recipe, Real* row, Index stride) {
 template <class Real>
 ABI_FUNCTION void draw_parameters(const double* table, int columns, Stream& stream, Real* values,
                                   Index row_stride, Index column_stride, Index count) {
-  const int rows = int(smaller(count, lane_count));
+  const auto cells = [&](int column) {
+    return Cells<Real>{values + column * column_stride, row_stride,
+                       int(smaller(count, lane_count))};
+  };
   for (int column = 0, group_start = 0; column < columns; ++column) {
     const Recipe recipe(table, column);
     const Link link = recipe.link();
-    const double location = recipe.location(), scale = recipe.scale();
-    const double low = recipe.low(), high = recipe.high();
-    Wide x = standard_variate(recipe, stream);
-    if (link != Link::mixed) x.set([&](int lane) { return location + scale * x[lane]; });
-    if (link == Link::exponential) x.set([&](int lane) { return wide_exp(x[lane]); });
-    if (link == Link::logistic) x.set([&](int lane) { return 1.0 / (1.0 + wide_exp(-x[lane])); });
-    if (link != Link::shares) x.set([&](int lane) { return within(x[lane], low, high); });
-    Real* const target = values + column * column_stride;
-    if (rows == lane_count) {
-      for (int row = 0; row < lane_count; ++row) target[row * row_stride] = Real(x[row]);
-    } else {
-      for (int row = 0; row < rows; ++row) target[row * row_stride] = Real(x[row]);
+    Double parts[double_parts];
+    standard_variate(recipe, stream, parts);
+    ABI_UNROLL
+    for (int part = 0; part < double_parts; ++part) {
+      Double x = parts[part];
+      if (link != Link::mixed) x = recipe.location() + recipe.scale() * x;
+      if (link == Link::exponential) x = wide_exp(x);
+      if (link == Link::logistic) x = 1.0 / (1.0 + wide_exp(-x));
+      cells(column).set(part, link == Link::shares ? x : within(x, recipe.low(), recipe.high()));
     }
-    if (column + 1 < group_start + recipe.group()) continue;
-    for (int row = 0; row < rows && (link == Link::mixed || link == Link::shares); ++row) {
-      Real* const group = values + row * row_stride + group_start * column_stride;
-      if (link == Link::mixed)
-        mix_normals(table, group_start, recipe.group(), group, column_stride);
-      if (link == Link::shares) to_shares(recipe, group, column_stride);
+    if (link != Link::mixed && link != Link::shares) {
+      group_start = column + 1;
+    } else if (column + 1 == group_start + recipe.group()) {
+      for (int part = 0; part < double_parts; ++part) {
+        if (link == Link::mixed) mix_normals(table, group_start, column + 1, part, cells);
+        if (link == Link::shares) to_shares(recipe, group_start, column + 1, part, cells);
+      }
+      group_start = column + 1;
     }
-    group_start = column + 1;
   }
 }
 
