@@ -5,6 +5,24 @@ class Kernel:
 class Call:
     def __init__(self, kernel: Kernel, arguments: bytes, tasks: int, scratch: int, /) -> None: ...
 
+class InputTable:
+    def __init__(
+        self, address: int, columns: int, row_stride: int, column_stride: int, whole: bool, /
+    ) -> None: ...
+
+def run_compiled(
+    entry_address: int,
+    count: int,
+    key: int,
+    first_row: int,
+    rows_address: int,
+    items_address: int,
+    offsets_address: int,
+    inputs: list[InputTable],
+    outputs_address: int,
+    shape: tuple[int, ...],
+    /,
+) -> int: ...
 def instruction_sets() -> list[str]: ...
 def find_kernel(instruction_set: str, name: str, /) -> Kernel: ...
 def launch(calls: list[Call], groups: int, repeats: int, /) -> None: ...

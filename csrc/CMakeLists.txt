@@ -9,7 +9,7 @@ target_include_directories(abi_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(abi_options INTERFACE
   -Wall -Wextra -fvisibility=hidden $<$<BOOL:${ABI_WARNINGS_AS_ERRORS}>:-Werror>)
 
-add_library(abi_core STATIC cpu/dispatch.cpp cpu/pool.cpp)
+add_library(abi_core STATIC cpu/compiled.cpp cpu/dispatch.cpp cpu/pool.cpp)
 target_include_directories(abi_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(abi_core PUBLIC abi_options Threads::Threads)
 

@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,16 @@ from numpy.typing import NDArray
 from abi_fast.checks import whole_number
 from abi_fast.seeds import generator
 
+if TYPE_CHECKING:
+    from abi_fast.model.compiled.entry import Entry
+
 Inputs = Mapping[str, NDArray[Any]]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 DEFAULT_BATCH_SIZE = 4096
+NOT_NUMBERS = "the function must return real numbers (one, or a tuple, list or array of them)"
+UNEVEN_PARTS = "the function returned parts of different shapes; join them with np.hstack"
 
 
 class SimulationError(RuntimeError):
@@ -34,6 +39,12 @@ class SimulationError(RuntimeError):
         with np.printoptions(threshold=6, edgeitems=2):
             values = ", ".join(f"{name}={value}" for name, value in self.inputs.items())
         return f"the simulator failed at row {self.row} ({values}): {self.reason}"
+
+
+class CompilationError(ValueError):
+    """Numba cannot compile a user's function. ``details`` has its whole report."""
+
+    details = ""
 
 
 class Simulator(ABC):
@@ -99,18 +110,21 @@ class Streams:
     ) -> None:
         self.key, self.first_row, self.count = key, first_row, count
         self.offsets = None if offsets is None else np.asarray(offsets, dtype=np.int64)
-        self.rows = None if rows is None else np.asarray(rows, dtype=np.int64)
+        self.rows = None if rows is None else np.ascontiguousarray(rows, dtype=np.int64)
 
     def between(self, start: int, stop: int) -> tuple[Integers, Integers]:
         """The stream's row and item for each call from ``start`` to ``stop``."""
-        sets = np.arange(start, stop)
-        items = np.zeros(stop - start, dtype=np.int64)
-        if self.offsets is not None:
-            first, last = np.searchsorted(self.offsets, [start, stop - 1], side="right") - 1
-            lengths = np.diff(self.offsets[first : last + 2].clip(start, stop))
-            calls, sets = sets, np.repeat(np.arange(first, last + 1), lengths)
-            items = calls - self.offsets[sets]
-        return (self.first_row + sets if self.rows is None else self.rows[sets]), items
+        if self.offsets is None:
+            return self._rows_of(start, stop), np.zeros(stop - start, dtype=np.int64)
+        first, last = np.searchsorted(self.offsets, [start, stop - 1], side="right") - 1
+        lengths = np.diff(self.offsets[first : last + 2].clip(start, stop))
+        items = np.arange(start, stop) - np.repeat(self.offsets[first : last + 1], lengths)
+        return np.repeat(self._rows_of(first, last + 1), lengths), items
+
+    def _rows_of(self, start: int, stop: int) -> Integers:
+        if self.rows is None:
+            return np.arange(self.first_row + start, self.first_row + stop)
+        return self.rows[start:stop]
 
     def row(self, index: int) -> int:
         """The stream's row for one call."""
@@ -194,6 +208,21 @@ class BatchedSimulator(Simulator):
                 yield slice(first, min(first + size, stop)), rng
 
 
+class CompiledSimulator(Simulator):
+    """A function of one row that Numba compiles, and that runs on the native thread pool."""
+
+    def entry(self, inputs: Inputs) -> "Entry":
+        """The C function for inputs like these, in this order. The function must name them all."""
+        from abi_fast.model.compiled.functions import compile_simulator
+
+        return compile_simulator(self.function, inputs)
+
+    def _run(self, inputs: Inputs, streams: Streams) -> Floats:
+        from abi_fast.model.compiled.functions import simulate
+
+        return simulate(self.entry(inputs), inputs, streams)
+
+
 @overload
 def batched(function: Callable[..., Any], /, *, size: int = ...) -> Simulator: ...
 @overload
@@ -217,8 +246,17 @@ def batched(
 
 
 def simulator(function: Callable[..., Any]) -> Simulator:
-    """Mark a simulator of one row, to be compiled by Numba at its first run."""
-    return PlainSimulator(function)
+    """Mark a simulator of one row, to be compiled by Numba at its first run.
+
+    Its ``rng`` has the methods of a NumPy generator, and it runs on every thread.
+
+    >>> @simulator
+    ... def coin(rng, p):
+    ...     return rng.binomial(10, p)
+    >>> coin.run({"p": np.array([0.0, 1.0])}, key=1, first_row=0)
+    array([ 0., 10.])
+    """
+    return CompiledSimulator(function.function if isinstance(function, Simulator) else function)
 
 
 def as_simulator(function: Callable[..., Any]) -> Simulator:
@@ -229,7 +267,7 @@ def as_simulator(function: Callable[..., Any]) -> Simulator:
 def changed_shape(first: tuple[int, ...], other: tuple[int, ...], row: int) -> ValueError:
     """The error for a simulator whose output has no one shape."""
     return ValueError(
-        f"the simulator returned shape {other} at row {row}, after shape {first}. Every call must "
+        f"the function returned shape {other} at row {row}, after shape {first}. Every call must "
         "return one shape; for data of varying length, declare trials= or steps= in the Model"
     )
 
@@ -261,6 +299,8 @@ def _row_count(inputs: Inputs, offsets: Integers | None, rows: Integers | None) 
     counts = {len(column) for column in inputs.values()}
     if offsets is not None:
         counts.add(int(offsets[-1]))
+        if rows is not None and len(rows) != len(offsets) - 1:
+            raise ValueError(f"{len(rows)} rows were given for {len(offsets) - 1} data sets")
     elif rows is not None:
         counts.add(len(rows))
     if len(counts) != 1:
@@ -273,14 +313,9 @@ def _as_numbers(result: object) -> NDArray[Any]:
     try:
         array = np.asarray(result)
     except ValueError:
-        raise ValueError(
-            "the simulator returned parts of different shapes; join them with np.hstack"
-        ) from None
+        raise ValueError(UNEVEN_PARTS) from None
     if array.dtype.kind not in "biuf":
-        raise ValueError(
-            "a simulator must return real numbers (one, or a tuple, list or array of them), "
-            f"not {result!r:.80}"
-        )
+        raise ValueError(f"{NOT_NUMBERS}, not {result!r:.80}")
     return array
 
 
