@@ -1,6 +1,6 @@
 """The methods of ``rng`` that take or give whole arrays, as NumPy's ``Generator`` has them.
 
-Each ``_method`` and ``_by_type`` is given the arguments' types, and returns the function to compile.
+Each ``_method`` and ``_by_type`` is given the types of its arguments, and returns what to compile.
 """
 
 import functools
