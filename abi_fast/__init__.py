@@ -2,6 +2,7 @@
 
 from abi_fast.backends import set_threads, show_config
 from abi_fast.draws import Draws
+from abi_fast.loading import load
 from abi_fast.model.columns import Category, Count, Real
 from abi_fast.model.model import Model
 from abi_fast.model.multivariate import Categorical, Dirichlet, MultivariateNormal
@@ -21,7 +22,11 @@ from abi_fast.model.univariate import (
     TruncatedNormal,
     Uniform,
 )
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.neural.flow import Flow
+from abi_fast.neural.npe import npe
+from abi_fast.neural.posterior import Posterior
+from abi_fast.neural.recipes import Recipe
 
 __all__ = [
     "Beta",
@@ -40,14 +45,19 @@ __all__ = [
     "Model",
     "MultivariateNormal",
     "Normal",
+    "OutOfRangeError",
+    "Posterior",
     "Prior",
     "Real",
+    "Recipe",
     "SimulationError",
     "Simulations",
     "StudentT",
     "TruncatedNormal",
     "Uniform",
     "batched",
+    "load",
+    "npe",
     "set_threads",
     "show_config",
     "simulator",

@@ -1,6 +1,7 @@
 """Checks of the plain arguments that many calls share."""
 
 import math
+import os
 from numbers import Real
 from typing import Any
 
@@ -26,3 +27,16 @@ def positive_number(name: str, value: Any) -> float:
     if not _is_number(value) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive number, not {value!r}")
     return float(value)
+
+
+def fits_in_memory(what: str, values: int, bytes_each: int = 8) -> None:
+    """Refuse at once what the system would kill the process for later."""
+    needed, installed = (
+        values * bytes_each,
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    )
+    if needed > installed:
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.0f} GB or more, and this machine has "
+            f"{installed / 1e9:,.0f} GB of memory"
+        )

@@ -7,7 +7,7 @@ import os
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
+Record = TypeVar("Record")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,20 @@ class Saved:
     kind: str
     record: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
+
+
+def arrays_of(prefix: str, record: Any) -> dict[str, NDArray[Any]]:
+    """The fields of a dataclass of arrays, named for a file."""
+    return {
+        f"{prefix}.{f.name}": np.asarray(getattr(record, f.name))
+        for f in dataclasses.fields(record)
+    }
+
+
+def from_arrays(prefix: str, kind: type[Record], arrays: Mapping[str, NDArray[Any]]) -> Record:
+    """The inverse of ``arrays_of``."""
+    names = (name for name in arrays if name.startswith(f"{prefix}."))
+    return kind(**{name.removeprefix(f"{prefix}."): arrays[name][()] for name in names})
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:

@@ -1,13 +1,12 @@
 """A prior and a simulator, and the running of the one on draws of the other."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from abi_fast.checks import whole_number
+from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.model.datasets import Datasets, offsets_of, positions_within
 from abi_fast.model.declarations import Declarations, Length, Outputs
 from abi_fast.model.design import Design
@@ -92,7 +91,7 @@ class Model:
         n, seed = whole_number("n", n), resolve_seed(seed)
         model, values = self._with_design(_by_name(given))
         context_prior = self.declared.context
-        _check_memory(n, self.prior.size + 1)
+        fits_in_memory("the table", n * (self.prior.size + 1))
         parameters = _drawn(self.prior, n, seed, values)
         context = np.empty((n, 0))
         if context_prior is not None:
@@ -152,12 +151,12 @@ class Model:
         lengths = self._lengths(key, 0, n)
         offsets = None if lengths is None else offsets_of(lengths)
         total = n if offsets is None else int(offsets[-1])
-        _check_memory(total, 1)
+        fits_in_memory("the table", total)
         with progress_bar(n, "simulating", " data sets", progress) as bar:
             # The first unit shows how wide the table is.
             done = min(unit, n)
             first = rows(0, done)
-            _check_memory(total, first.shape[1])
+            fits_in_memory("the table", total * first.shape[1])
             values = np.empty((total, first.shape[1]))
             values[: len(first)] = first
             filled = len(first)
@@ -320,12 +319,3 @@ def _drawn(prior: Prior, n: int, seed: int, given: Mapping[str, Any]) -> Array:
         ):
             raise ValueError(f"the given {prior.columns[columns.start]!r} must be in {support}")
     return table
-
-
-def _check_memory(rows: int, columns: int) -> None:
-    needed, installed = 8 * rows * columns, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > installed:
-        raise ValueError(
-            f"the table needs {needed / 1e9:,.0f} GB or more, and this machine has "
-            f"{installed / 1e9:,.0f} GB of memory"
-        )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from abi_fast import storage
 from abi_fast.backends import Array, Backend, cpu_backend
-from abi_fast.checks import positive_number, whole_number
+from abi_fast.checks import fits_in_memory, positive_number, whole_number
 from abi_fast.neural.architecture import Architecture, Front
 from abi_fast.neural.flow_set import FlowSet
 from abi_fast.neural.scaling import evenly_spaced, robust_centre_and_spread
@@ -126,6 +126,7 @@ class Flow:
         backend = cpu_backend()
         contexts = self._contexts(context, 1, backend)
         draws = whole_number("draws", draws, high=2**32)
+        fits_in_memory("the draws", len(contexts) * draws * self.features, 4)
         key, flows = stream_key(resolve_seed(seed), "noise"), self._on(backend)
         result = backend.xp.empty((len(contexts), draws, self.features), np.float32)
         for rows, items in flows.blocks(len(contexts), draws):

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from abi_fast.backends import Array
 
-MOST_FITTED_VALUES = 2_000_000
+MOST_FITTED_VALUES = 500_000
+LEAST_GAIN = 0.05
+"""In nats a row, for which a linear scale is given up."""
 
 
 def evenly_spaced(rows: int, columns: int) -> slice:
@@ -45,10 +47,10 @@ class Scaling:
     spread: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, values: NDArray[Any], reluctance: float = 0.05) -> Self:
+    def fit(cls, values: NDArray[Any], bend: bool = True) -> Self:
         """Choose for each column the map under which it is most nearly normal.
 
-        A plain scale is kept unless asinh gains ``reluctance`` nats a row.
+        Without ``bend``, every map is linear.
         """
         values = np.asarray(values, np.float64)
         median, robust = robust_centre_and_spread(values)
@@ -59,7 +61,7 @@ class Scaling:
         candidates = [(median, robust), (median, robust / 4), (floor, robust), (floor, small)]
 
         plain = np.clip((values - median) / robust, -1e100, 1e100)
-        best = np.log(robust * _spread(plain)) - reluctance
+        best = np.log(robust * _spread(plain)) - LEAST_GAIN
         chosen: list[Any] = [
             median,
             robust,
@@ -69,7 +71,7 @@ class Scaling:
         ]
         # Two or three values have no tail to tame.
         varied = ((values > least) & (values < values.max(axis=0)) & (values != median)).any(axis=0)
-        for origin, unit in candidates:
+        for origin, unit in candidates if bend else []:
             ratio = (values - origin) / unit
             bent = np.arcsinh(ratio)
             loss = np.log(unit * _spread(bent)) + np.log(np.hypot(1, ratio)).mean(axis=0)

@@ -1,0 +1,119 @@
+"""From the user's parameters and data to the float32 numbers that a network sees."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast.backends import Array
+from abi_fast.model.columns import Category, Kind
+from abi_fast.model.prior import Prior
+from abi_fast.model.simulations import Simulations
+from abi_fast.model.supports import Interval, Simplex, Support
+from abi_fast.model.tables import listed
+from abi_fast.neural.scaling import Scaling, evenly_spaced
+from abi_fast.transforms import Unbounding
+
+LARGEST_INPUT = 1e4
+
+
+def continuous_supports(
+    prior: Prior, overrides: Mapping[str, tuple[float, float]], method: str
+) -> list[Support]:
+    """The prior's supports, with those of the named parameters replaced by ``(low, high)``."""
+    if unknown := [name for name in overrides if name not in prior.names]:
+        raise ValueError(f"supports has {listed(unknown)}, but the prior has {listed(prior.names)}")
+    supports: list[Support] = []
+    for columns, support in prior.placed_supports():
+        name = next(name for name, at in prior.slices.items() if columns.start < at.stop)
+        if not isinstance(support, Interval | Simplex):
+            raise ValueError(
+                f"{method} needs continuous parameters, and {name!r} is discrete. "
+                "Use rejection or smc_abc, or make it a context= if it is known"
+            )
+        if name in overrides:
+            low, high = map(float, overrides[name])
+            if not low < high or isinstance(support, Simplex):
+                raise ValueError(f"{name!r} cannot have the support {overrides[name]}")
+            support = Interval(low, high)
+        supports.append(support)
+    return supports
+
+
+@dataclasses.dataclass(frozen=True)
+class ParameterEncoder:
+    """Parameters made unbounded, and then scaled."""
+
+    unbounding: Unbounding
+    scaling: Scaling
+
+    @classmethod
+    def fit(
+        cls, supports: list[Support], table: Simulations, rows: NDArray[Any], bend: bool
+    ) -> Self:
+        unbounding = Unbounding(supports)
+        some = table.parameters[rows[evenly_spaced(len(rows), table.prior.size)]]
+        if not (inside := unbounding.contains(some)).all():
+            values = dict(zip(table.prior.columns, some[inside.argmin()].tolist(), strict=True))
+            raise ValueError(f"the simulated parameters {values} are outside the supports")
+        return cls(unbounding, Scaling.fit(unbounding.forward(some), bend))
+
+    def encode(self, parameters: Array) -> Array:
+        return _narrowed(self.scaling.forward(self.unbounding.forward(parameters)))
+
+    def encode_with_log_derivative(self, parameters: Array) -> tuple[Array, Array]:
+        """The second is minus infinity outside the supports, so that it makes a density zero."""
+        inside = self.unbounding.contains(parameters)
+        free = self.unbounding.forward(np.where(inside[:, None], parameters, 1.0))
+        change = self.unbounding.log_derivative(free) + self.scaling.log_derivative(free)
+        return _narrowed(self.scaling.forward(free), 1e8), np.where(inside, change, -np.inf)
+
+    def decode(self, encoded: Array) -> Array:
+        return self.unbounding.inverse(self.scaling.inverse(encoded))
+
+
+@dataclasses.dataclass(frozen=True)
+class ColumnEncoder:
+    """Numbers scaled, a category as one indicator a label, and a missing value as an indicator."""
+
+    kinds: tuple[Kind, ...]
+    scaling: Scaling
+
+    @functools.cached_property
+    def _indicators(self) -> tuple[list[int], NDArray[np.float32], list[int]]:
+        """The column and code of each label's indicator, and the columns that may be missing."""
+        labels = [
+            (column, code)
+            for column, kind in enumerate(self.kinds)
+            if isinstance(kind, Category) and len(kind.labels) > 2
+            for code in kind.codes
+        ]
+        missing = [column for column, kind in enumerate(self.kinds) if kind.missing]
+        codes = np.array([code for _, code in labels], np.float32)
+        return [column for column, _ in labels], codes, missing
+
+    def encode(self, values: Array) -> Array:
+        scaled = _narrowed(self.scaling.forward(values))
+        labelled, codes, missing = self._indicators
+        if not labelled and not missing:
+            return scaled
+        scaled[np.isnan(scaled)] = 0
+        indicators = [values[:, labelled].astype(np.float32) == codes, np.isnan(values[:, missing])]
+        return np.hstack([scaled, *indicators], dtype=np.float32)
+
+
+def without_gaps(values: NDArray[Any]) -> NDArray[np.float64]:
+    """A copy in which each column's missing values are replaced by its present ones, in turn."""
+    filled = values.astype(np.float64)
+    gaps = np.isnan(filled)
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        present = filled[~gaps[:, column], column]
+        filled[:, column] = np.resize(present, len(filled))
+    return filled
+
+
+def _narrowed(scaled: Array, limit: float = LARGEST_INPUT) -> Array:
+    return scaled.clip(-limit, limit).astype(np.float32, order="C")

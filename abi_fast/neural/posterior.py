@@ -1,0 +1,157 @@
+"""A trained posterior: any data set's draws and densities, in milliseconds."""
+
+import dataclasses
+import typing
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast import storage
+from abi_fast.backends import cpu_backend
+from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.draws import Draws
+from abi_fast.model.datasets import Datasets
+from abi_fast.model.layout import DataLayout
+from abi_fast.model.prior import Prior
+from abi_fast.model.supports import Support, record_from_json, record_to_json
+from abi_fast.neural.conditioning import Conditioning, Outside
+from abi_fast.neural.encoding import ParameterEncoder
+from abi_fast.neural.ensemble import History
+from abi_fast.neural.mixture import Mixture
+from abi_fast.neural.scaling import Scaling
+from abi_fast.seeds import Seed, resolve_seed
+from abi_fast.transforms import Unbounding
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """What ``npe`` returns. It never changes, so threads can share it.
+
+    It was trained on ``simulations`` data sets, of which ``failed`` failed. Data far beyond those
+    are refused; with ``outside="nan"`` their answer is NaN, and with ``"extrapolate"`` a guess.
+    """
+
+    prior: Prior
+    simulations: int
+    failed: int
+    history: History
+    _parameters: ParameterEncoder
+    _conditioning: Conditioning
+    _mixture: Mixture
+
+    @property
+    def layout(self) -> DataLayout:
+        """What a data set looks like."""
+        return self._conditioning.layout
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / self.simulations
+
+    def sample(
+        self,
+        observed: Any,
+        draws: int = 1_000,
+        seed: Seed = None,
+        *,
+        context: Any = None,
+        outside: Outside = "raise",
+    ) -> Draws:
+        """Draws for one data set."""
+        values, atypical = self._draw(self.layout.read_one(observed, context), draws, seed, outside)
+        return Draws(self.prior, values[0], atypical[0])
+
+    def sample_many(
+        self,
+        datasets: Any,
+        draws: int = 1_000,
+        seed: Seed = None,
+        *,
+        context: Any = None,
+        outside: Outside = "raise",
+    ) -> Draws:
+        """Draws for each of many data sets. None depends on the others' values."""
+        read = self.layout.read_many(datasets, context)
+        return Draws(self.prior, *self._draw(read, draws, seed, outside))
+
+    def _draw(
+        self, datasets: Datasets, draws: int, seed: Seed, outside: Outside
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        draws, seed = whole_number("draws", draws, high=2**32), resolve_seed(seed)
+        fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
+        atypical, blank = self._conditioning.screen(datasets, outside)
+        backend = cpu_backend()
+        values = np.empty((len(datasets), draws, self.prior.size))
+        for block in self._conditioning.blocks(len(datasets)):
+            contexts = backend.asarray(self._conditioning.encode(datasets[block]), np.float32)
+            parts = self._mixture.sample(contexts, draws, seed, backend, block.start)
+            for rows, items, encoded in parts:
+                values[block][rows, items] = self._parameters.decode(backend.to_host(encoded))
+        values[blank] = np.nan
+        return values, atypical
+
+    def log_prob(
+        self, parameters: Any, observed: Any, *, context: Any = None, outside: Outside = "raise"
+    ) -> NDArray[np.float64]:
+        """The log-density of each row of ``parameters`` given one data set, in the user's units."""
+        return self._log_density(parameters, self.layout.read_one(observed, context), outside)
+
+    def log_prob_many(
+        self, parameters: Any, datasets: Any, *, context: Any = None, outside: Outside = "raise"
+    ) -> NDArray[np.float64]:
+        """The log-density of each row of ``parameters`` given its own data set."""
+        return self._log_density(parameters, self.layout.read_many(datasets, context), outside)
+
+    def _log_density(
+        self, parameters: Any, datasets: Datasets, outside: Outside
+    ) -> NDArray[np.float64]:
+        table = self.prior.as_matrix(parameters)
+        if len(datasets) not in (1, len(table)):
+            raise ValueError(f"{len(table):,} rows of parameters for {len(datasets):,} data sets")
+        _, blank = self._conditioning.screen(datasets, outside)
+        backend = cpu_backend()
+        result = np.empty(len(table))
+        for rows in self._conditioning.blocks(len(table)):
+            contexts = self._conditioning.encode(datasets if len(datasets) == 1 else datasets[rows])
+            features, change = self._parameters.encode_with_log_derivative(table[rows])
+            tables = backend.asarray(features, np.float32), backend.asarray(contexts, np.float32)
+            result[rows] = backend.to_host(self._mixture.log_density(*tables, backend)) + change
+        return np.where(blank, np.nan, result)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""
+        mixture, arrays = self._mixture.taken_apart()
+        record = {
+            "prior": self.prior.to_json(),
+            "supports": [record_to_json(one) for one in self._parameters.unbounding.supports],
+            "layout": self.layout.to_json(),
+            "simulations": self.simulations,
+            "failed": self.failed,
+            "mixture": mixture,
+        }
+        arrays |= storage.arrays_of("parameter_scaling", self._parameters.scaling)
+        arrays |= storage.arrays_of("history", self.history) | self._conditioning.arrays()
+        storage.write(path, storage.Saved("posterior", record, arrays))
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved) -> Self:
+        record, arrays = saved.record, saved.arrays
+        supports = [record_from_json(one, typing.get_args(Support)) for one in record["supports"]]
+        scaling = storage.from_arrays("parameter_scaling", Scaling, arrays)
+        return cls(
+            Prior.from_json(record["prior"]),
+            record["simulations"],
+            record["failed"],
+            storage.from_arrays("history", History, arrays),
+            ParameterEncoder(Unbounding(supports), scaling),
+            Conditioning.put_together(DataLayout.from_json(record["layout"]), arrays),
+            Mixture.put_together(record["mixture"], arrays),
+        )
+
+    def __repr__(self) -> str:
+        failures = f", {self.failed:,} failed" if self.failed else ""
+        return (
+            f"<Posterior of {', '.join(self.prior.names)}: {self.simulations:,} simulations"
+            f"{failures}; held-out loss {self.history.loss:.3f}>"
+        )

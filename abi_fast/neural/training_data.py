@@ -1,0 +1,101 @@
+"""Encoded rows for training and for validation, in bounded memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast.backends import Backend
+from abi_fast.checks import whole_number
+from abi_fast.model.model import Model
+from abi_fast.model.simulations import Simulations
+from abi_fast.neural.trainer import TrainingRows
+from abi_fast.seeds import generator
+
+DEFAULT_SIMULATIONS = 10_000
+LEAST_ROWS = 50
+RESIDENT_VALUES = 2**23
+HELD_OUT_VALUES = 2**22
+MOST_HELD_OUT = 20_000
+PIECE_VALUES = 2**18
+
+Encode = Callable[[NDArray[np.int64]], tuple[NDArray[np.float32], NDArray[np.float32]]]
+"""From row numbers to their features and contexts."""
+
+
+def table_of(
+    source: Model | Simulations, simulations: int | None, seed: int, progress: bool | None
+) -> Simulations:
+    """A model's simulations, or a table's first rows."""
+    if isinstance(source, Model):
+        count = DEFAULT_SIMULATIONS if simulations is None else simulations
+        return source.simulate(
+            whole_number("simulations", count, LEAST_ROWS), seed, progress=progress
+        )
+    if simulations is None:
+        return source
+    return source[: whole_number("simulations", simulations, LEAST_ROWS, len(source))]
+
+
+def usable_rows(table: Simulations) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+    """The rows that ran and that the prior allows, and every row's weight under the prior."""
+    weights = table.importance_weights()
+    rows = np.flatnonzero(~table.failed if weights is None else ~table.failed & (weights > 0))
+    worth = len(rows)
+    if weights is not None and worth:
+        worth = int(weights[rows].sum() ** 2 / (weights[rows] ** 2).sum())
+    if worth < LEAST_ROWS:
+        raise ValueError(
+            f"training needs {LEAST_ROWS} simulations or more. Of these {len(table):,}, "
+            f"{table.failed.sum():,} failed"
+            + ("" if weights is None else f", and weighted to the prior they are worth {worth}")
+        )
+    return rows, weights
+
+
+class TrainingData:
+    """A random split of ``rows``. A table too large to hold encoded is visited a part at a time."""
+
+    def __init__(
+        self,
+        encode: Encode,
+        rows: NDArray[np.int64],
+        weights: NDArray[np.float64] | None,
+        validation: float | None,
+        key: int,
+        backend: Backend,
+    ) -> None:
+        self.backend = backend
+        self._encode, self._weights = encode, weights
+        self.features, self.context = (part.shape[1] for part in encode(rows[:1]))
+        self._width = self.features + self.context
+        if validation is None:
+            held = min(len(rows) // 10, MOST_HELD_OUT, max(HELD_OUT_VALUES // self._width, 500))
+        else:
+            held = min(max(round(validation * len(rows)), 2), len(rows) - 2)
+        shuffled = generator(key).permutation(rows)
+        self.held_out_rows, self._training_rows = np.sort(shuffled[:held]), shuffled[held:]
+        self.held_out = self._load(self.held_out_rows)
+        shares = np.ones(held) if weights is None else weights[self.held_out_rows]
+        self.held_out_shares = shares / shares.sum()
+        self.count = len(self._training_rows)
+        self.parts = -(-self.count * self._width // RESIDENT_VALUES)
+        self._loaded: tuple[int, TrainingRows] | None = None
+
+    def part(self, turn: int) -> TrainingRows:
+        """The parts in rotation. Drop one before asking for the next."""
+        index = turn % self.parts
+        if self._loaded is None or self._loaded[0] != index:
+            self._loaded = None
+            self._loaded = index, self._load(np.sort(self._training_rows[index :: self.parts]))
+        return self._loaded[1]
+
+    def _load(self, rows: NDArray[np.int64]) -> TrainingRows:
+        tables: list[Any] = [np.empty((len(rows), n), "f") for n in (self.features, self.context)]
+        step = PIECE_VALUES // self._width + 1
+        for piece in (slice(start, start + step) for start in range(0, len(rows), step)):
+            tables[0][piece], tables[1][piece] = self._encode(rows[piece])
+        if self._weights is not None:
+            tables.append(self._weights[rows] / self._weights[rows].mean())
+        return TrainingRows(*(self.backend.asarray(table, np.float32) for table in tables))
