@@ -8,7 +8,7 @@ from abi_fast.model.model import Model
 from abi_fast.model.multivariate import Categorical, Dirichlet, MultivariateNormal
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulations import Simulations
-from abi_fast.model.simulators import SimulationError, batched, simulator
+from abi_fast.model.simulators import CompilationError, SimulationError, batched, simulator
 from abi_fast.model.univariate import (
     Beta,
     Exponential,
@@ -32,6 +32,7 @@ __all__ = [
     "Beta",
     "Categorical",
     "Category",
+    "CompilationError",
     "Count",
     "Dirichlet",
     "Draws",

@@ -143,7 +143,7 @@ def below(rng: Rng, count: np.uint64) -> np.int64:
 
 
 @inlined
-def integers(rng: Rng, low: int, high: int | None = None, *, endpoint: int = False) -> int:
+def integers(rng: Rng, low: int, high: int | None = None, *, endpoint: int = 0) -> int:
     if high is None:
         start, stop = 0, low
     else:

@@ -110,7 +110,7 @@ class _Method:
             if size_type == types.none:
                 shape = _broadcast_shape(builder, list(arrays.values()), result_type.ndim)
             else:
-                _, shape = arrayobj._parse_shape(context, builder, size_type, size)
+                shape = _read_size(context, builder, size_type, size)
             for operand in arrays.values():
                 operand.check_fits(shape, f"{self.name}: the shapes cannot be broadcast together")
             array = arrayobj._empty_nd_impl(context, builder, result_type, shape)
@@ -168,6 +168,16 @@ def _array_type(context: Any, sequence: Any) -> Any:
 
 def _is_one(builder: Any, length: Any) -> Any:
     return builder.icmp_signed("==", length, length.type(1))
+
+
+def _read_size(context: Any, builder: Any, kind: Any, size: Any) -> list[Any]:
+    if isinstance(kind, types.BaseTuple):
+        parts = zip(kind, cgutils.unpack_tuple(builder, size), strict=True)
+        return [length for part in parts for length in _read_size(context, builder, *part)]
+    length = context.cast(builder, size, kind, types.intp)
+    with builder.if_then(cgutils.is_neg_int(builder, length)):
+        context.call_conv.return_user_exc(builder, ValueError, ("size is negative",))
+    return [length]
 
 
 def _broadcast_shape(builder: Any, operands: list[_Operand], dimensions: int) -> list[Any]:

@@ -22,7 +22,6 @@ from abi_fast.model.compiled.pipeline import inlined, outermost
 from abi_fast.model.simulators import Simulator
 
 _LIBRARIES = {"numpy", "scipy", "numba", *sys.stdlib_module_names}
-_NAME_LOADS = {"LOAD_GLOBAL", "LOAD_DEREF"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
 
 Reads = dict[str, "Reads"]
@@ -64,7 +63,9 @@ def _reads(code: CodeType) -> Reads:
         current = codes.pop()
         codes += [inner for inner in current.co_consts if isinstance(inner, CodeType)]
         for instruction in dis.get_instructions(current):
-            if instruction.opname in _NAME_LOADS:
+            # Other cells are the function's own variables, as its inner functions see them.
+            enclosed = instruction.opname == "LOAD_DEREF" and instruction.argval in code.co_freevars
+            if enclosed or instruction.opname == "LOAD_GLOBAL":
                 chain = reads.setdefault(instruction.argval, {})
             elif instruction.opname in _ATTRIBUTE_LOADS and chain is not None:
                 chain = chain.setdefault(instruction.argval, {})
