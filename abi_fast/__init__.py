@@ -1,5 +1,6 @@
 """Fast Bayesian inference for models that can be simulated."""
 
+from abi_fast import models
 from abi_fast.backends import set_threads, show_config
 from abi_fast.draws import Draws
 from abi_fast.loading import load
@@ -58,6 +59,7 @@ __all__ = [
     "Uniform",
     "batched",
     "load",
+    "models",
     "npe",
     "set_threads",
     "show_config",

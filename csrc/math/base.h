@@ -4,12 +4,15 @@
 #ifdef __CUDACC__
 #define ABI_FUNCTION __device__ __forceinline__
 #define ABI_ROUTINE __device__ __noinline__ inline
+#define ABI_CALLED ABI_ROUTINE
 #define ABI_UNROLL _Pragma("unroll")
 #else
 // Arithmetic on lanes, which must stay in registers.
 #define ABI_FUNCTION inline __attribute__((always_inline))
 // A larger piece that is worth a call.
 #define ABI_ROUTINE inline
+// A piece that stays a call even in a flattened loop, which it would swell for everything else.
+#define ABI_CALLED inline __attribute__((noinline, flatten))
 #define ABI_UNROLL _Pragma("GCC unroll 32")
 #endif
 
