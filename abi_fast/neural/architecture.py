@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from abi_fast.checks import whole_number
 
 SPLINE_PARAMETERS = 27
-"""Of each moved feature: a shift, a scale, 8 widths, 8 heights and 9 slopes."""
+"""Of each moved feature: two shifts, a scale, 8 widths, 8 heights and 8 slopes."""
 
 MOST_WEIGHTS = 100_000_000
 

@@ -34,7 +34,7 @@ ABI_FUNCTION TileSplines splines_at(Tile parameters, int moved, int row) {
 
 ABI_ROUTINE void prepare_splines(const Coupling& coupling, Tile parameters, int rows) {
   for_each_cell(coupling.moved, rows,
-                [&](int moved, int row) { share_out_bins(splines_at(parameters, moved, row)); });
+                [&](int moved, int row) { lay_out_bins(splines_at(parameters, moved, row)); });
 }
 
 // Spline parameters for a tile. If `uniform`, the first row_unit rows stand for all.

@@ -164,8 +164,8 @@ def test_spline_edges_stay_finite_and_monotone(backend, strength):
     case.architecture.set_front(case.weights, Front.identity(1, 0))
     dense = case.architecture.dense_layers(case.weights.astype(float), 0)
     raw = reference.conditioner(dense, np.empty((1, 0)))
-    outputs = reference.knots(raw[:, 10:18])[0]
-    inputs = reference.knots(raw[:, 2:10])[0] / np.exp(reference.soften(raw[0, 1])) + raw[0, 0]
+    (inputs,), (outputs,), _ = reference.knots(raw)
+    inputs = inputs / reference.bounded_exp(raw[0, 1]) + raw[0, 0]
     points = np.float32([*inputs, *outputs, -1e6, 1e6, *case.rng.standard_cauchy(200)])
     points = np.concatenate([points, np.nextafter(points, 1e9), np.nextafter(points, -1e9)])
     case.x, case.context = np.sort(points)[:, None], np.empty((len(points), 0))

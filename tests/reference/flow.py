@@ -1,25 +1,29 @@
 """The flow in plain float64 NumPy, written from the paper's formulas."""
 
 import numpy as np
-from scipy.special import expit, softmax
-
-BOUND, BINS, LEAST = 3.0, 8, 6e-3
+from scipy.special import expit
 
 
-def soften(x):
-    return x / (1 + np.abs(x) / 6)
+def bounded_exp(x):
+    return np.exp(np.clip(x, -6, 6))
 
 
-def knots(logits):
-    lengths = LEAST + (2 * BOUND - BINS * LEAST) * softmax(logits, axis=-1)
-    return np.concatenate([np.zeros((len(logits), 1)), lengths.cumsum(axis=-1)], axis=-1) - BOUND
+def knots(raw):
+    """Inputs, outputs and slopes at the nine knots, for rows of 27 raw parameters."""
+    steps, zeros = 0.5 * raw[:, 19:], np.zeros((len(raw), 1))
+    log_slopes = np.hstack([steps[:, 3::-1].cumsum(1)[:, ::-1], zeros, steps[:, 4:].cumsum(1)])
+    log_heights = raw[:, 3:11] + raw[:, 11:19] + (log_slopes[:, 1:] + log_slopes[:, :-1]) / 2
+    xs, ys = (
+        np.hstack([zeros, 0.625 * bounded_exp(v).cumsum(1)]) for v in (raw[:, 3:11], log_heights)
+    )
+    return xs - xs[:, [4]], ys - ys[:, [4]] + raw[:, [2]], bounded_exp(log_slopes)
 
 
 def spline(raw, x):
-    """The image of x and the log of its derivative, for rows of 27 raw parameters."""
-    log_scale = soften(raw[:, 1])
-    u = (x - raw[:, 0]) * np.exp(log_scale)
-    xs, ys, slopes = knots(raw[:, 2:10]), knots(raw[:, 10:18]), np.exp(soften(raw[:, 18:]))
+    """The image of x and the log of its derivative."""
+    scale = bounded_exp(raw[:, 1])
+    u = (x - raw[:, 0]) * scale
+    xs, ys, slopes = knots(raw)
     row, k = np.arange(len(x)), (u[:, None] >= xs[:, 1:-1]).sum(axis=1)
     width, height = xs[row, k + 1] - xs[row, k], ys[row, k + 1] - ys[row, k]
     s, d0, d1 = height / width, slopes[row, k], slopes[row, k + 1]
@@ -27,11 +31,10 @@ def spline(raw, x):
     denominator = s + (d0 + d1 - 2 * s) * t * (1 - t)
     y = ys[row, k] + height * (s * t**2 + d0 * t * (1 - t)) / denominator
     derivative = s**2 * (d1 * t**2 + 2 * s * t * (1 - t) + d0 * (1 - t) ** 2) / denominator**2
-    for side, slope in ((-1, slopes[:, 0]), (1, slopes[:, -1])):
-        beyond = side * u > BOUND
-        y = np.where(beyond, side * BOUND + (u - side * BOUND) * slope, y)
-        derivative = np.where(beyond, slope, derivative)
-    return y, log_scale + np.log(derivative)
+    for end, beyond in (0, u < xs[:, 0]), (-1, u > xs[:, -1]):
+        y = np.where(beyond, ys[:, end] + (u - xs[:, end]) * slopes[:, end], y)
+        derivative = np.where(beyond, slopes[:, end], derivative)
+    return y, np.log(scale * derivative)
 
 
 def conditioner(dense, inputs):
