@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import codegen, compiler, lowering, typed_passes, types, untyped_passes
+from numba.core import cgutils, codegen, compiler, lowering, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from abi_fast.model.compiled import elementary
@@ -35,6 +35,25 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         argument = self._cast_var(call.args[0], types.float64)
         result = emit(Value(self.builder, argument)).raw
         return self.context.cast(self.builder, result, types.float64, result_type)
+
+    def lower_getitem(
+        self, result_type: Any, node: Any, value: Any, index: Any, signature: Any
+    ) -> Any:
+        self._check_flat_index(value, index)
+        return super().lower_getitem(result_type, node, value, index, signature)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        self._check_flat_index(target, index)
+        return super().lower_setitem(target, index, value, signature)
+
+    def _check_flat_index(self, indexed: Any, index: Any) -> None:
+        """Numba's own checks leave out ``array.flat[index]``."""
+        kind = self.typeof(indexed.name)
+        if isinstance(kind, types.NumpyFlatType):
+            measure = self.context.get_function(len, types.intp(kind))
+            length = measure(self.builder, [self.loadvar(indexed.name)])
+            position = self._cast_var(index, types.intp)
+            cgutils.do_boundscheck(self.context, self.builder, position, length)
 
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -109,3 +128,5 @@ INLINED_OPTIONS = {
 inlined = numba.njit(**INLINED_OPTIONS)
 routine = numba.njit(**INLINED_OPTIONS | {"pipeline_class": _Compiler})
 outermost = numba.njit(**INLINED_OPTIONS | {"pipeline_class": _OutermostCompiler})
+# Recursive calls are resolved by address, so they need machine code of their own.
+recursive = numba.njit(**INLINED_OPTIONS | {"pipeline_class": compiler.Compiler})

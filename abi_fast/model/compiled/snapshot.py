@@ -18,7 +18,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
-from abi_fast.model.compiled.pipeline import inlined, outermost
+from abi_fast.model.compiled.pipeline import inlined, outermost, recursive
 from abi_fast.model.simulators import Simulator
 
 _LIBRARIES = {"numpy", "scipy", "numba", *sys.stdlib_module_names}
@@ -147,6 +147,12 @@ def _function_key(function: FunctionType, seen: dict[FunctionType, int]) -> obje
     return function.__code__, *((name, _key(value, reads, seen)) for name, value, reads in values)
 
 
+def _calls_itself(function: FunctionType) -> bool:
+    reached: dict[FunctionType, int] = {}
+    _function_key(function, reached)
+    return function in reached
+
+
 def _frozen(value: Any, reads: Reads, made: dict[FunctionType, Any]) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy()
@@ -173,9 +179,10 @@ def _frozen_function(
     defaults = _frozen(function.__defaults__, {}, made)
     copy = FunctionType(function.__code__, scope, None, defaults, tuple(cells.values()))
     copy.__kwdefaults__ = function.__kwdefaults__
-    compiled = inlined(copy) if is_helper else outermost(copy)
     if is_helper:
-        made[function] = compiled
+        compiled = made[function] = (recursive if _calls_itself(function) else inlined)(copy)
+    else:
+        compiled = outermost(copy)
     for name, value, reads in _outside_values(function):
         if name in cells:
             cells[name].cell_contents = _frozen(value, reads, made)

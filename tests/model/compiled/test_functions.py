@@ -63,6 +63,19 @@ def test_helpers_take_rng_recurse_and_have_their_indices_checked():
         made.run(X, 0, 40)
 
 
+def test_flat_indices_are_checked():
+    def overwrite(rng, read, write):
+        table = np.ones((2, 2))
+        table.flat[write] = 5
+        return table.flat[read]
+
+    made, inside, outside = simulator(overwrite), np.array([3]), np.array([4])
+    assert made.run({"read": inside, "write": inside}, 0, 0).tolist() == [5]
+    for read, write in [(inside, outside), (outside, inside)]:
+        with pytest.raises(SimulationError, match="IndexError"):
+            made.run({"read": read, "write": write}, 0, 0)
+
+
 def test_an_argument_hides_a_global_of_its_name(monkeypatch):
     monkeypatch.setitem(globals(), "rng", np.random.default_rng(1))
     made = simulator(lambda rng, x: [rng.normal(x, 0.0) for _ in range(2)])
