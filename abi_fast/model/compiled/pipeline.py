@@ -27,6 +27,13 @@ _SUBSTITUTES: dict[object, Callable[[Value], Value]] = {
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        # Numba's own option for this spreads to every NumPy routine that is called.
+        if self.metadata["always_inline"]:
+            self.function.attributes.discard("noinline")
+            self.function.attributes.add("alwaysinline")
+
     def lower_call(self, result_type: Any, call: Any) -> Any:
         callee, signature = self.typeof(call.func.name), self.fndesc.calltypes[call]
         emit = _SUBSTITUTES.get(callee.typing_key) if isinstance(callee, types.Function) else None
@@ -78,14 +85,11 @@ class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
     def run_pass(self, state: Any) -> bool:
         state.library = _Unoptimised(state.targetctx.codegen(), state.func_id.func_qualname)
         state.flags.no_compile = True
+        state.metadata["always_inline"] = state.pipeline.always_inline
         super().run_pass(state)
         # Callers look a function up by its Python entry point. Any new built-in can stand for it.
         state.cr = state.cr._replace(cfunc=[].copy)
         state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
-        if state.pipeline.always_inline:
-            # Numba's own option for this spreads to every NumPy routine that is called.
-            function = state.library.get_function(state.cr.fndesc.mangled_name)
-            function.add_function_attribute("alwaysinline")
         return True
 
 
