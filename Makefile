@@ -45,3 +45,16 @@ benchmark: .venv/benchmark-installed $(if $(ABI_PEER_PYTHON),,peers)
 
 accuracy: .venv/benchmark-installed
 	$(BIN)/python -m benchmarks.sbibm $(OPTIONS)
+
+# On x86-64 Linux, with Debian's g++-aarch64-linux-gnu, qemu-user and cmake.
+.PHONY: test-neon
+test-neon: setup
+	cmake -S tests/neon -B build/neon --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DABI_WARNINGS_AS_ERRORS=ON
+	cmake --build build/neon --parallel 2 -- --quiet --no-print-directory
+	$(BIN)/python -m pytest -p tests.neon.plugin $(NEON_TESTS)
+
+demo: setup
+	$(BIN)/python examples/coin.py
+	$(BIN)/python examples/epidemic.py

@@ -34,11 +34,11 @@ class DataRange:
         centres = np.concatenate([centre, -centre])
         edges = np.maximum(extremes[:, 0], centres)
         share = REFUSED_SHARE / len(centres)
-        limits = [_limit(*pair, share * rows) for pair in zip(extremes, centres, strict=True)]
-        # An observation may have been through float32.
-        padded = np.maximum(limits, edges + 1e-7 * np.abs(edges) * (edges != np.rint(edges)))
+        limits = np.array(
+            [_limit(*pair, share * rows) for pair in zip(extremes, centres, strict=True)]
+        )
         columns = len(centre)
-        return cls(-edges[columns:], edges[:columns], -padded[columns:], padded[:columns])
+        return cls(-edges[columns:], edges[:columns], -limits[columns:], limits[:columns])
 
     def outside(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         """Which entries are far beyond anything simulated."""
@@ -56,7 +56,9 @@ def _limit(largest: NDArray[np.float64], centre: float, expected_beyond: float) 
     """
     distances = largest[largest > centre] - centre
     if not len(distances) or largest[-1] == largest[0]:
-        return max(largest[0], centre)
+        # A hard edge, which an observation may have been rounded past as a float32.
+        edge = max(largest[0], centre)
+        return edge if edge.is_integer() else edge + 1e-7 * abs(edge)
     tail = distances[: min(TAIL_ROWS, len(distances) // 3 + 1)]
     exponent = np.log(tail / tail[-1]).mean()
     fitted = tail[-1] * np.exp(min(exponent * np.log(len(tail) / expected_beyond), 100))

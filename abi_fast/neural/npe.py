@@ -51,10 +51,10 @@ def npe(
         raise ValueError(f"scaling must be 'auto' or 'linear', not {scaling!r}")
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"npe takes a Model or Simulations, not {type(model).__name__}")
+    limits = continuous_supports(model.prior, supports or {}, "npe")
     if model.layout.lengths:
         raise ValueError("npe needs data of one fixed shape: return summaries from the simulator")
     training = Training(recipes, epochs, batch_size, validation, patience)
-    limits = continuous_supports(model.prior, supports or {}, "npe")
     seed = resolve_seed(seed)
     table = table_of(model, simulations, seed, progress)
     rows, weights = usable_rows(table)

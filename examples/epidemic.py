@@ -1,0 +1,101 @@
+"""Fit a stochastic SIR epidemic to daily counts of the ill.
+
+    python examples/epidemic.py outbreak.csv --column in_bed --population 763
+
+The file has a header and one row a day, in order. Without a file, an outbreak is simulated.
+"""
+
+import argparse
+import csv
+import math
+import time
+
+import numpy as np
+
+import abi_fast as abi
+
+STEPS_A_DAY = 4
+
+
+def sir_model(population, days):
+    @abi.simulator
+    def sir(rng, contact_rate, days_ill, first_cases, noise):
+        ill = math.ceil(first_cases)
+        susceptible = max(population - ill, 0)
+        counts = np.empty(days)
+        for day in range(days):
+            for _ in range(STEPS_A_DAY):
+                pressure = contact_rate * ill / population
+                infections = rng.binomial(susceptible, -math.expm1(-pressure / STEPS_A_DAY))
+                recoveries = rng.binomial(ill, -math.expm1(-1 / (days_ill * STEPS_A_DAY)))
+                susceptible -= infections
+                ill += infections - recoveries
+            # Counts scatter more than a Poisson's, and a few of the ill have something else.
+            counts[day] = rng.poisson((ill + 0.1) * rng.gamma(noise**-2, noise**2))
+        return counts
+
+    prior = abi.Prior(
+        contact_rate=abi.LogNormal(math.log(1.2), 0.5),
+        days_ill=abi.LogNormal(math.log(3), 0.5),
+        first_cases=abi.LogUniform(0.3, 10),
+        noise=abi.LogUniform(0.05, 1),
+    )
+    return abi.Model(prior, sir)
+
+
+def read_counts(path, column):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        rows = [row for row in csv.reader(file) if any(cell.strip() for cell in row)]
+    header = [name.strip().lower() for name in rows[0]] if rows else []
+    if column.lower() not in header or len(rows) < 2:
+        raise ValueError(
+            f"no counts in a comma-separated column {column!r}; the header is {header}"
+        )
+    place = header.index(column.lower())
+    cells = [row[place].strip() if place < len(row) else "" for row in rows[1:]]
+    for day, cell in enumerate(cells, 1):
+        if not cell.removesuffix(".0").isdecimal():
+            raise ValueError(f"day {day} has {cell!r} for {column!r}, which is not a count")
+    return np.array(cells, float)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("path", nargs="?", help="a CSV file with one row a day")
+    parser.add_argument("--column", default="in_bed", help="the number who are ill that day")
+    parser.add_argument("--population", type=int, default=763)
+    parser.add_argument("--simulations", type=int, default=30_000)
+    options = parser.parse_args()
+
+    if options.path:
+        try:
+            observed = read_counts(options.path, options.column)
+        except (OSError, ValueError) as error:
+            parser.error(f"{options.path}: {error}")
+        model = sir_model(options.population, len(observed))
+    else:
+        model = sir_model(options.population, days=14)
+        truth = {"contact_rate": 1.7, "days_ill": 2.2, "first_cases": 2, "noise": 0.15}
+        observed = model.simulate(1, seed=1, given=truth).data[0]
+        print(f"An outbreak simulated with {truth}")
+
+    start = time.perf_counter()
+    posterior = abi.npe(model, simulations=options.simulations, seed=1)
+    print(f"Compiled, simulated and trained in {time.perf_counter() - start:.1f} s\n")
+
+    draws = posterior.sample(observed, draws=4_000, seed=1)
+    print(draws.summary())
+    low, median, high = np.quantile(draws["contact_rate"] * draws["days_ill"], [0.05, 0.5, 0.95])
+    print(f"\nR0 is {median:.1f}, with a 90% interval of {low:.1f} to {high:.1f}")
+
+    replicas = model.simulate(len(draws), seed=2, given=draws).data
+    bands = np.quantile(replicas, [0.025, 0.5, 0.975], axis=0)
+    print("\nday  observed   2.5%    50%  97.5%  of the posterior's simulations")
+    for day, (count, band) in enumerate(zip(observed, bands.T, strict=True), 1):
+        print(f"{day:3}  {count:8.0f}", *(f"{value:6.0f}" for value in band))
+    covered = np.count_nonzero((bands[0] <= observed) & (observed <= bands[2]))
+    print(f"The 95% band covers {covered} of {len(observed)} days")
+
+
+if __name__ == "__main__":
+    main()
