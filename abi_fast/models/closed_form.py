@@ -1,15 +1,18 @@
 """Models that are a formula of a few random numbers."""
 
+import math
+
 from abi_fast.checks import whole_number
 from abi_fast.model.columns import Count, Real
 from abi_fast.model.declarations import Length
 from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
 from abi_fast.model.univariate import Beta, Uniform
-from abi_fast.models.native import ModelId, checked_prior, native_model
+from abi_fast.models.native import Input, ModelId, checked_prior, native_model
 from abi_fast.models.parameters import Parameter
 
 MOST_FLIPS = 1_000_000
+FEW_FLIPS = 64  # Up to here the sampler takes a table of binomial coefficients.
 
 
 def beta_binomial(flips: int = 10, *, trials: Length = None, prior: Prior | None = None) -> Model:
@@ -21,7 +24,9 @@ def beta_binomial(flips: int = 10, *, trials: Length = None, prior: Prior | None
     array([20., 20.])
     """
     flips = whole_number("flips", flips, high=MOST_FLIPS)
-    inputs = Parameter("p", 0, 1), ("flips", flips)
+    counts = range(1, flips + 1) if flips <= FEW_FLIPS else ()
+    ways = [(f"ways_{heads}", float(math.comb(flips, heads))) for heads in counts]
+    inputs: list[Input] = [Parameter("p", 0, 1), ("flips", flips), *ways]
     prior = checked_prior(prior, p=Beta(1, 1))
     return native_model(ModelId.BETA_BINOMIAL, inputs, prior, {"heads": Count(0, flips)}, trials)
 

@@ -11,7 +11,7 @@ from abi_fast.model.declarations import Length
 from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
 from abi_fast.model.univariate import Uniform
-from abi_fast.models.native import ModelId, checked_prior, native_model
+from abi_fast.models.native import Input, ModelId, checked_prior, native_model
 from abi_fast.models.parameters import LARGEST, Parameter
 
 MOST_RESPONSES = 256
@@ -132,7 +132,7 @@ def _prior_and_fixed(
     return prior, fixed
 
 
-def _shared_inputs(lapse_times: Any) -> Sequence[Parameter | tuple[str, float]]:
+def _shared_inputs(lapse_times: Any) -> Sequence[Input]:
     try:
         earliest, latest = lapse_times
         is_valid = 0 <= earliest < latest < LARGEST

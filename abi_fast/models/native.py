@@ -18,6 +18,9 @@ from abi_fast.models.parameters import Parameter, fixed_values, spreads
 
 WIDEST_VECTOR = 16
 
+Input = Parameter | tuple[str, float]
+"""A parameter, or a named constant."""
+
 
 class ModelId(enum.IntEnum):
     """The list in ``csrc/math/simulators/simulate.h``."""
@@ -134,13 +137,13 @@ def checked_prior(prior: Prior | None, **default: Any) -> Prior:
 
 def native_model(
     model_id: ModelId,
-    inputs: Sequence[Parameter | tuple[str, float]],
+    inputs: Sequence[Input],
     prior: Prior,
     outputs: Mapping[str, Kind],
     trials: Length = None,
     fixed: Mapping[str, float] | None = None,
 ) -> Model:
-    """``inputs`` are in the order of the C++: each a parameter, or a named constant."""
+    """A ``Model`` of a native simulator, whose ``inputs`` are in the order of the C++."""
     own = [one for one in inputs if isinstance(one, Parameter)]
     values = fixed_values(model_id.name.lower(), own, prior, fixed or {})
     values |= dict(one for one in inputs if not isinstance(one, Parameter))

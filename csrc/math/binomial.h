@@ -5,16 +5,34 @@
 
 namespace abi_fast::ABI_TARGET {
 
-// Walks up the distribution function from `mass`, the probability of zero. A step that no longer
-// changes the sum is not taken, so that its rounding cannot send a count to the far end.
-template <bool stops_early>
-ABI_FUNCTION Float binomial_by_inversion(Float uniform, float tries, Float chance, Float mass) {
+// For up to 64 tries, given ways(k), the binomial coefficients. Every lane walks the whole
+// distribution function: that is cheaper than a loop whose end cannot be predicted.
+template <class Ways>
+ABI_FUNCTION Float binomial_of_few(Float uniform, int tries, Float chance, Ways ways) {
+  Float term = splat(1.0f), power = 1.0f - chance;
+  const Float odds = chance / power;
+  for (int bits = tries; bits > 0; bits >>= 1, power *= power) {
+    if (bits & 1) term *= power;
+  }
+  Float sum = term;
+  Int count{};
+  for (int next = 1; next <= tries; ++next) {
+    count = uniform > sum ? count + 1 : count;
+    term *= odds;
+    sum += ways(next) * term;
+  }
+  // What rounding leaves over goes to the middle, where it does not show, and not to the far end.
+  return to_float(uniform > sum ? truncate(float(tries) * chance) : count);
+}
+
+// For a mean below 10. A lane stops where its sum no longer grows.
+ABI_FUNCTION Float binomial_by_inversion(Float uniform, float tries, Float chance) {
   const Float odds = chance / (1.0f - chance);
-  Float sum = mass, count{};
+  Float mass = exp(tries * log_one_plus(-chance)), sum = mass, count{};
   for (float next = 1.0f; next <= tries; next += 1.0f) {
     mass *= odds * ((tries - next + 1.0f) / next);
     const Mask goes_on = uniform > sum && sum + mass > sum;
-    if (stops_early && !any(goes_on)) break;
+    if (!any(goes_on)) break;
     count = goes_on ? splat(next) : count;
     sum += mass;
   }
@@ -55,32 +73,25 @@ ABI_FUNCTION Float binomial_by_rejection(Stream& stream, float tries, Float chan
   });
 }
 
-ABI_CALLED Float binomial_of_many(Stream stream, Float uniform, float tries, Float chance) {
+// For any number of tries. It uses up the stream, so give it a branch.
+ABI_CALLED Float binomial_of_many(Stream stream, float tries, Float chance) {
   const Mask is_rare = !(tries * chance >= 10.0f);
-  const Float rare = is_rare ? chance : Float{};
-  const Float mass = exp(tries * log_one_plus(-rare));
-  const Float count = binomial_by_inversion<true>(uniform, tries, rare, mass);
+  const Float count = binomial_by_inversion(stream.uniform(), tries, is_rare ? chance : Float{});
   if (!any(!is_rare)) return count;
   const Float common = binomial_by_rejection(stream, tries, is_rare ? splat(0.5f) : chance);
   return is_rare ? count : common;
 }
 
-// Uses one word of the stream. A NaN probability gives NaN.
-ABI_FUNCTION Float binomial(Stream& stream, float tries, Float probability) {
-  const Float chance = minimum(probability, 1.0f - probability);
-  const Float uniform = stream.uniform();
-  Float count;
-  if (tries <= 32.0f) {
-    // Every lane takes every step: that is cheaper than a loop whose end cannot be predicted.
-    Float mass = splat(1.0f), power = 1.0f - chance;
-    for (int bits = int(tries); bits > 0; bits >>= 1, power *= power) {
-      if (bits & 1) mass *= power;
-    }
-    count = binomial_by_inversion<false>(uniform, tries, chance, mass);
-  } else {
-    count = binomial_of_many(stream.branch(), uniform, tries, chance);
-  }
+// The successes, from a `sample(chance)` of the rarer outcome. A NaN probability gives NaN.
+template <class Sample>
+ABI_FUNCTION Float successes(float tries, Float probability, Sample sample) {
+  const Float count = sample(minimum(probability, 1.0f - probability));
   return (probability > 0.5f ? tries - count : count) + 0.0f * probability;
+}
+
+ABI_FUNCTION Float binomial(Stream& stream, float tries, Float probability) {
+  return successes(tries, probability,
+                   [&](Float chance) { return binomial_of_many(stream.branch(), tries, chance); });
 }
 
 }  // namespace abi_fast::ABI_TARGET

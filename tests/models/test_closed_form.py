@@ -12,9 +12,9 @@ from tests.reference.frequencies import assert_frequencies, assert_standard_norm
         (1, 0.3),
         (10, 0.7),
         (10, 1e-4),
-        (32, 0.5),
-        (33, 0.29),
-        (33, 0.31),
+        (64, 0.5),
+        (65, 0.15),
+        (65, 0.16),
         (1000, 0.0099),
         (1000, 0.01),
         (1000, 0.9),
@@ -43,7 +43,7 @@ def test_a_certain_coin(backend, flips):
 
 def test_rounding_sends_no_rare_count_to_the_far_end():
     p = np.random.default_rng(0).uniform(0, 1e-3, 2**20)
-    run = abi.models.beta_binomial(32).simulator.run
+    run = abi.models.beta_binomial(64).simulator.run
     assert max(run({"p": p}, key, 0).max() for key in range(20)) < 8
 
 

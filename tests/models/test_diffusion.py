@@ -165,3 +165,10 @@ def test_ddm_trial_refuses_invalid_values(name, value):
 def test_racing_diffusion_trial_refuses_a_negative_drift():
     with pytest.raises(abi.SimulationError, match="each drift must be"):
         run(own_race, 10, drift=[1, -1], threshold=1, non_decision_time=0)
+
+
+def test_an_overwhelming_drift_keeps_its_response(backend):
+    trials = run(
+        abi.models.ddm().simulator, 1000, **dict.fromkeys(DDM_NAMES, 0.5) | {"drift": 1e30}
+    )
+    assert (trials == [0.5, 1]).all()

@@ -13,7 +13,7 @@ from abi_fast import models
 
 MAKERS = {
     "coin": models.beta_binomial,
-    "many_flips": functools.partial(models.beta_binomial, 60, trials=3),
+    "many_flips": functools.partial(models.beta_binomial, 70, trials=3),
     "two_moons": models.two_moons,
     "slcp": models.slcp,
     "g_and_k": functools.partial(models.g_and_k, 5),
@@ -82,8 +82,8 @@ def test_a_prior_is_matched_by_name():
 
 
 def test_settings_point_at_the_columns_of_a_tile():
-    settings = models.beta_binomial(12).simulator.settings(["other", "p"])
-    assert settings.tolist() == [[1, 0], [-1, 12]]
+    settings = models.beta_binomial(2).simulator.settings(["other", "p"])
+    assert settings.tolist() == [[1, 0], [-1, 2], [-1, 2], [-1, 1]]
 
 
 def test_discrete_scipy_and_sampled_priors():

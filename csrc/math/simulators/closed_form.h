@@ -8,8 +8,14 @@
 namespace abi_fast::ABI_TARGET {
 
 ABI_FUNCTION void beta_binomial(Inputs inputs, Stream& stream, Outputs outputs) {
+  // After `flips` come the binomial coefficients from 1 up, if it is at most 64.
   enum { probability, flips };
-  outputs.set(0, binomial(stream, inputs.constant(flips), inputs[probability]));
+  const float tries = inputs.constant(flips);
+  if (tries > 64.0f) return outputs.set(0, binomial(stream, tries, inputs[probability]));
+  const auto ways = [&](int heads) { return inputs.constant(flips + heads); };
+  outputs.set(0, successes(tries, inputs[probability], [&](Float chance) {
+                return binomial_of_few(stream.uniform(), int(tries), chance, ways);
+              }));
 }
 
 ABI_FUNCTION void two_moons(Inputs inputs, Stream& stream, Outputs outputs) {

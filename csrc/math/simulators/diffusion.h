@@ -48,7 +48,7 @@ ABI_FUNCTION Decision leave_interval(Stream& stream, Float drift, Float start) {
   const Float speed = absolute(drift);
   const Float against = exp(-2.0f * speed * (drift > 0.0f ? start : 1.0f - start));
   const Float upper_share = (drift > 0.0f ? splat(1.0f) : against) / (1.0f + against);
-  // The sign carries the response.
+  // The sign bit carries the response, even of a time that has underflowed.
   const Float signed_time = first_accepted(stream, [&](Stream& branch, Float& candidate) {
     const Mask is_upper = branch.uniform() < upper_share;
     const Float distance = maximum(is_upper ? 1.0f - start : start, splat(1e-12f));
@@ -56,7 +56,7 @@ ABI_FUNCTION Decision leave_interval(Stream& stream, Float drift, Float start) {
     candidate = is_upper ? time : -time;
     return !(branch.uniform() > share_untouched(time, distance));
   });
-  return {absolute(signed_time), signed_time > 0.0f ? splat(1.0f) : Float{}};
+  return {absolute(signed_time), to_float(to_signed(~to_bits(signed_time) >> 31))};
 }
 
 // The inputs that both models begin with.

@@ -33,7 +33,7 @@ constexpr int most_outputs = 20;
 //
 // A lane's result depends only on its parameters and its stream. That of (row, trial) under the
 // simulator's key gives what Simulator.run gives. The stream may instead be the one that has just
-// drawn the parameters, which is faster: two moons takes two words and a coin of up to 32 flips
+// drawn the parameters, which is faster: two moons takes two words and a coin of up to 64 flips
 // one, so with uniform priors a row costs a single Philox block. Do not use the stream afterwards.
 //
 // Those two models are inlined and the rest are calls, so a constant `model` leaves no dispatch.
