@@ -1,6 +1,10 @@
 """Fast Bayesian inference for models that can be simulated."""
 
 from abi_fast import models
+from abi_fast.abc.rejection import rejection, rejection_many
+from abi_fast.abc.results import NoMatchError
+from abi_fast.abc.smc import smc_abc
+from abi_fast.abc.summaries import Autocorrelations, Moments, Quantiles
 from abi_fast.backends import set_threads, show_config
 from abi_fast.draws import Draws
 from abi_fast.loading import load
@@ -30,6 +34,7 @@ from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
 
 __all__ = [
+    "Autocorrelations",
     "Beta",
     "Categorical",
     "Category",
@@ -45,11 +50,14 @@ __all__ = [
     "LogNormal",
     "LogUniform",
     "Model",
+    "Moments",
     "MultivariateNormal",
+    "NoMatchError",
     "Normal",
     "OutOfRangeError",
     "Posterior",
     "Prior",
+    "Quantiles",
     "Real",
     "Recipe",
     "SimulationError",
@@ -61,7 +69,10 @@ __all__ = [
     "load",
     "models",
     "npe",
+    "rejection",
+    "rejection_many",
     "set_threads",
     "show_config",
     "simulator",
+    "smc_abc",
 ]

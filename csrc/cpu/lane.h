@@ -83,6 +83,15 @@ ABI_FUNCTION void widen(Vector vector, Double (&parts)[double_parts]) {
   __builtin_memcpy(parts, &whole, sizeof whole);
 }
 
+// Which of all the lanes are at most `limit`.
+ABI_FUNCTION Mask at_most(const Double (&parts)[double_parts], double limit) {
+  using Whole = Index __attribute__((vector_size(8 * lane_count)));
+  const decltype(parts[0] <= limit) tests[] = {parts[0] <= limit, parts[1] <= limit};
+  Whole whole;
+  __builtin_memcpy(&whole, tests, sizeof whole);
+  return __builtin_convertvector(whole, Mask);
+}
+
 #ifdef ABI_X86
 
 // Where either is NaN these give b, which clamp() relies on.
@@ -127,14 +136,18 @@ ABI_FUNCTION Float zip_front(Float a, Float b) { return ABI_X86(unpacklo_ps)(a, 
 ABI_FUNCTION Float zip_back(Float a, Float b) { return ABI_X86(unpackhi_ps)(a, b); }
 
 // Subnormal floats cost a hundred cycles each on some processors, so kernels treat them as zero.
-class FlushSubnormals {
+template <bool flush>
+class SubnormalMode {
  public:
-  FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | 0x8040); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  SubnormalMode() : saved_(_mm_getcsr()) { _mm_setcsr(flush ? saved_ | 0x8040 : saved_ & ~0x8040); }
+  ~SubnormalMode() { _mm_setcsr(saved_); }
 
  private:
   unsigned saved_;
 };
+
+using FlushSubnormals = SubnormalMode<true>;
+using KeepSubnormals = SubnormalMode<false>;
 
 #else
 
@@ -156,6 +169,7 @@ ABI_FUNCTION Float zip_back(Float a, Float b) { return vzip2q_f32(a, b); }
 
 // Arm handles subnormal floats at full speed.
 struct FlushSubnormals {};
+struct KeepSubnormals {};
 
 #endif
 

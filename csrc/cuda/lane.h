@@ -44,6 +44,10 @@ ABI_FUNCTION void widen(Vector vector, Double (&parts)[double_parts]) {
   parts[0] = vector;
 }
 
+ABI_FUNCTION Mask at_most(const Double (&parts)[double_parts], double limit) {
+  return parts[0] <= limit;
+}
+
 // Not fminf and fmaxf, which would hide a NaN.
 ABI_FUNCTION Float minimum(Float a, Float b) { return a < b ? a : b; }
 ABI_FUNCTION Float maximum(Float a, Float b) { return a > b ? a : b; }

@@ -1,4 +1,4 @@
-"""The C function that runs a compiled function over a chunk. csrc/cpu/compiled.h has its contract.
+"""The C function that runs a compiled function over a chunk. Its contract is compiled_entry.h.
 
 It is written as LLVM code, because Numba's own loop could not keep the ``rng`` and vector inputs
 on the stack, nor turn an exception into a status without a branch.

@@ -1,0 +1,233 @@
+"""Where simulations come from: a model that is run, or a table that is read.
+
+Work is split by simulation index. ``sift`` takes a range and returns only what it keeps, and its
+result depends on nothing but its arguments, so that ranges can run in any place and order.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from abi_fast.abc.features import Features
+from abi_fast.abc.metrics import Spread
+from abi_fast.abc.sieve import Criterion, Kept, sift_table
+from abi_fast.backends import Array, Backend
+from abi_fast.model.datasets import Datasets
+from abi_fast.model.model import Model
+from abi_fast.model.simulations import Simulations
+from abi_fast.seeds import generator, stream_key
+
+CHUNK_VALUES = 2**18
+
+
+class Particles(NamedTuple):
+    """Kept simulations. ``features`` may have no columns; no ``weights`` means equal ones."""
+
+    parameters: Array
+    features: Array
+    scores: Array
+    weights: Array | None
+
+
+class Source(ABC):
+    """``count`` simulations, which can be sifted in ranges that start at multiples of ``unit``."""
+
+    count: int
+    unit: int
+    chunk: int
+    """Rows whose arrays stay in cache."""
+
+    @property
+    def largest(self) -> int:
+        """The most rows to sift in one call."""
+        return self.chunk
+
+    @abstractmethod
+    def pilot(self, rows: int, backend: Backend) -> Spread:
+        """The spread of about that many simulations, which stay among those to be sifted."""
+
+    @abstractmethod
+    def sift(
+        self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
+    ) -> list[Kept]:
+        """The rows of a range that pass each criterion."""
+
+    @abstractmethod
+    def particles(self, kept: Kept, backend: Backend) -> Particles:
+        """What the records stand for."""
+
+    def ranks(self, kept: Kept) -> Array:
+        """An order of the rows, for breaking ties, that has nothing to do with their values."""
+        return np.arange(len(kept.scores))
+
+
+class Simulation(NamedTuple):
+    """A model's streams for a seed: those of ``Model.simulate``."""
+
+    model: Model
+    prior_key: int
+    simulator_key: int
+
+    @classmethod
+    def seeded(cls, model: Model, seed: int) -> "Simulation":
+        return cls(model, stream_key(seed, "prior"), stream_key(seed, "simulator"))
+
+    def run(self, start: int, stop: int, like: Datasets | None) -> tuple[Array, Datasets]:
+        """Parameters from the prior, and data with the length and known inputs of ``like``."""
+        parameters = self.model.prior.draw(self.prior_key, start, stop)
+        return parameters, self.at(parameters, start, like)
+
+    def at(self, parameters: Array, start: int, like: Datasets | None) -> Datasets:
+        """The data of the rows from ``start`` on, at given parameters."""
+        stop = start + len(parameters)
+        return self.model.simulate_rows(self.simulator_key, start, stop, parameters, like=like)
+
+
+def chunk_rows(model: Model, features: Features) -> int:
+    """Whole batches of data sets whose values stay in cache."""
+    values = features.length * (len(features.layout.columns) + model.prior.size) + features.width
+    unit = model.simulator.batch_size
+    return max(CHUNK_VALUES // values // unit, 1) * unit
+
+
+class ModelSource(Source):
+    """Simulations like an observed data set, made in chunks of arrays.
+
+    A record is the parameters, and then the features if ``keeps_features``. ``head`` holds the
+    first rows, if they have been simulated already.
+    """
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        count: int,
+        like: Datasets,
+        features: Features,
+        keeps_features: bool,
+        head: tuple[Array, Datasets] | None = None,
+    ) -> None:
+        self.simulation, self.count, self.like = simulation, count, like
+        self.features, self.keeps_features = features, keeps_features
+        self.unit = simulation.model.simulator.batch_size
+        self.chunk = chunk_rows(simulation.model, features)
+        self._head = head
+        self._pilot = np.empty((0, simulation.model.prior.size)), np.empty((0, features.width))
+
+    def _block(self, start: int, stop: int, backend: Backend) -> tuple[Array, Array]:
+        parameters, datasets = self.simulation.run(start, stop, self.like)
+        return parameters, self.features(datasets, backend)
+
+    def pilot(self, rows: int, backend: Backend) -> Spread:
+        blocks = [(self._head[0], self.features(self._head[1], backend))] if self._head else []
+        wanted, rows = rows, min(-(-rows // self.unit) * self.unit, self.count)
+        for start in range(len(self._head[0]) if self._head else 0, rows, self.chunk):
+            blocks.append(self._block(start, min(start + self.chunk, rows), backend))
+        self._pilot = np.vstack([one for one, _ in blocks]), np.vstack([one for _, one in blocks])
+        return Spread(self._pilot[1][:wanted])
+
+    def sift(
+        self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
+    ) -> list[Kept]:
+        parameters, table = self._pilot
+        split = min(max(len(table), start), stop)
+        parts = []
+        if start < split:
+            block = parameters[start:split], table[start:split]
+            parts.append(self._sift_block(*block, criteria, backend))
+        if split < stop:
+            parts.append(self._sift_new(split, stop, criteria, backend))
+        return [Kept.joined(each) for each in zip(*parts, strict=True)]
+
+    def _sift_new(
+        self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
+    ) -> list[Kept]:
+        return self._sift_block(*self._block(start, stop, backend), criteria, backend)
+
+    def _sift_block(
+        self, parameters: Array, table: Array, criteria: Sequence[Criterion], backend: Backend
+    ) -> list[Kept]:
+        results = []
+        for criterion in criteria:
+            scores, rows = sift_table(table, criterion, backend)
+            parts = [parameters[rows], table[rows]] if self.keeps_features else [parameters[rows]]
+            results.append(Kept(scores, np.hstack(parts)))
+        return results
+
+    def particles(self, kept: Kept, backend: Backend) -> Particles:
+        parameters, features = np.hsplit(kept.records, [self.simulation.model.prior.size])
+        return Particles(parameters, features, kept.scores, None)
+
+
+class TableSource(Source):
+    """The rows of a table that share an observed data set's length and context.
+
+    A record is the number of a row.
+    """
+
+    def __init__(
+        self,
+        table: Simulations,
+        weights: Array | None,
+        like: Datasets,
+        features: Features,
+        keeps_features: bool,
+    ) -> None:
+        self.features, self.keeps_features = features, keeps_features
+        self.parameters, self.datasets, self.weights = table.parameters, table.datasets, weights
+        usable = _usable_rows(table, weights, like)
+        if usable is not None:
+            self.parameters, self.datasets = self.parameters[usable], self.datasets[usable]
+            self.weights = None if weights is None else weights[usable]
+        self.count, self.unit = len(self.parameters), 256 // features.length + 1
+        values = self.datasets.values
+        is_read_in_place = features.is_plain and values.flags.c_contiguous
+        width = max(features.width, features.length * values.shape[1])
+        self.chunk = 2**23 if is_read_in_place else CHUNK_VALUES // width + 1
+
+    def pilot(self, rows: int, backend: Backend) -> Spread:
+        # One row from each of many stretches, as the table may be sorted.
+        edges = np.linspace(0, self.count, min(rows, self.count) + 1).astype(np.int64)
+        return Spread(self._features_at(generator(0).integers(edges[:-1], edges[1:]), backend))
+
+    def _features_at(self, rows: Array, backend: Backend) -> Array:
+        parts = np.array_split(rows, min(len(rows) // self.chunk + 1, len(rows)))
+        return np.vstack([self.features(self.datasets[part], backend) for part in parts])
+
+    def sift(
+        self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
+    ) -> list[Kept]:
+        table = self.features(self.datasets[start:stop], backend)
+        found = (sift_table(table, criterion, backend) for criterion in criteria)
+        return [Kept(scores, start + rows) for scores, rows in found]
+
+    def particles(self, kept: Kept, backend: Backend) -> Particles:
+        kept = kept.at(self.ranks(kept).argsort())
+        rows = kept.records
+        features = np.empty((len(rows), 0))
+        if self.keeps_features and len(rows):
+            features = self._features_at(rows, backend).astype(np.float64)
+        weights = None if self.weights is None else self.weights[rows]
+        return Particles(self.parameters[rows], features, kept.scores, weights)
+
+    def ranks(self, kept: Kept) -> Array:
+        """A hash of the row's number, as the table may be sorted."""
+        bits = (kept.records.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        return (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+
+
+def _usable_rows(table: Simulations, weights: Array | None, like: Datasets) -> Array | None:
+    """Which rows can be compared with the observed data, or ``None`` if all can."""
+    tests = [] if weights is None else [weights > 0]
+    if like.offsets is not None:
+        tests.append(table.datasets.lengths == len(like.values))
+    if like.context.size:
+        tests.append((table.context == like.context).all(axis=1))
+    usable = np.logical_and.reduce(tests)
+    if not len(table) or not usable.any():
+        raise ValueError(
+            "no data set in the table has the length and context of the observed one. Pass the "
+            "model in place of the table, and it is simulated with them"
+        )
+    return None if usable.all() else np.flatnonzero(usable)

@@ -1,0 +1,95 @@
+// ABC on data that are already in memory: their summaries, and the rows that are near enough.
+#pragma once
+
+#include "math/sieve.h"
+#include "math/summaries.h"
+
+namespace abi_fast::ABI_TARGET {
+
+// The table [rows][columns] is one of `floats` and `doubles`. A record is the number of its row.
+ABI_ARGUMENTS(SiftTable, {
+  const float* floats;
+  const double* doubles;
+  Index rows;
+  int tile;
+  int norm;
+  int columns;
+  const double* observed;
+  const double* weights;
+  double limit;
+  int width;
+  Index capacity;
+  double* distances;
+  double* records;
+  Index* counts;
+});
+
+template <class Real>
+ABI_FUNCTION void sift_rows(const SiftTable& call, const Task& task, const Real* table) {
+  Sieve sieve(call, task);
+  const Share share = share_of(task, call.rows, lane_count);
+  for (Index start = share.first; start < share.first + share.count; start += call.tile) {
+    const auto reader = [&](Index first) {
+      // Lanes past the end of the table read its last row.
+      const Real* rows[lane_count];
+      for (int lane = 0; lane < lane_count; ++lane) {
+        rows[lane] = table + smaller(start + first + lane, call.rows - 1) * call.columns;
+      }
+      return [=](int column, Doubles& parts) {
+        if constexpr (sizeof(Real) == sizeof(float)) {
+          widen(from_lanes<Float>([&](int lane) { return rows[lane][column]; }), parts);
+        } else {
+          for (int part = 0; part < double_parts; ++part) {
+            const Real* const* const own = rows + part * part_lanes;
+            parts[part] = from_lanes<Double>([&](int lane) { return own[lane][column]; });
+          }
+        }
+      };
+    };
+    sieve.sift(int(smaller(call.tile, share.first + share.count - start)), reader,
+               [&](int row, int) { return double(start + row); });
+  }
+  sieve.finish();
+}
+
+ABI_ROUTINE void sift_table(const SiftTable& call, const Task& task) {
+  if (call.floats) {
+    sift_rows(call, task, call.floats);
+  } else {
+    sift_rows(call, task, call.doubles);
+  }
+}
+
+// From data[datasets][length][columns] to results[datasets][columns][moments + lag_count]: the
+// mean, the central moments from the second on, and then the autocovariances.
+ABI_ARGUMENTS(SeriesMoments, {
+  const double* data;
+  Index datasets;
+  Index length;
+  Index columns;
+  int moments;
+  int lag_count;
+  const Index* lags;
+  double* results;
+});
+
+ABI_ROUTINE void series_moments(const SeriesMoments& call, const Task& task) {
+  const Share share = share_of(task, call.datasets * call.columns, 1);
+  for_each_item(share.count, [&](Index index) {
+    const Index cell = share.first + index, column = cell % call.columns;
+    const Series series(call.data + (cell - column) * call.length + column, call.length,
+                        call.columns);
+    double* const results = call.results + cell * (call.moments + call.lag_count);
+    results[0] = series.mean();
+    if (call.moments > 1) results[1] = series.central_moment<2>();
+    if (call.moments > 2) results[2] = series.central_moment<3>();
+    if (call.moments > 3) results[3] = series.central_moment<4>();
+    for (int lag = 0; lag < call.lag_count; ++lag) {
+      results[call.moments + lag] = series.autocovariance(call.lags[lag]);
+    }
+  });
+}
+
+#define ABI_KERNELS(KERNEL) KERNEL(sift_table, SiftTable) KERNEL(series_moments, SeriesMoments)
+
+}  // namespace abi_fast::ABI_TARGET
