@@ -9,9 +9,10 @@ from abi_fast.abc.features import Features
 from abi_fast.abc.options import Options
 from abi_fast.abc.sieve import Criterion, Kept, launch_sieve
 from abi_fast.abc.sources import ModelSource
-from abi_fast.backends import Backend
+from abi_fast.backends import Array, Backend
 from abi_fast.model.model import Model
 from abi_fast.model.simulators import CompiledSimulator
+from abi_fast.models.native import NativeSimulator
 
 TILE_VALUES = 2048
 
@@ -20,7 +21,7 @@ def can_fuse(model: Model, features: Features, options: Options) -> bool:
     """Whether a ``FusedSource`` serves. It gives the same result as a ``ModelSource``."""
     layout, prior = features.layout, model.prior
     return (
-        isinstance(model.simulator, CompiledSimulator)
+        isinstance(model.simulator, CompiledSimulator | NativeSimulator)
         and prior.native_table is not None
         and not any(map(prior.labels, prior.names))
         and not (layout.lengths or layout.context)
@@ -37,10 +38,13 @@ class FusedSource(ModelSource):
         return 2**25 // (self.simulation.model.prior.size + self.features.width) * 2
 
     @cached_property
-    def _entry_address(self) -> int:
-        model = self.simulation.model
-        assert isinstance(model.simulator, CompiledSimulator)
-        return model.simulator.entry(model.prior.as_inputs(self._pilot[0][:1])).address
+    def _kernel(self) -> tuple[str, int, Array | None]:
+        """Its name, and its ``simulator`` and ``settings``."""
+        prior, simulator = self.simulation.model.prior, self.simulation.model.simulator
+        if isinstance(simulator, NativeSimulator):
+            return "sift_native", simulator.model_id, simulator.settings(prior.columns)
+        assert isinstance(simulator, CompiledSimulator)
+        return "sift_compiled", simulator.entry(prior.as_inputs(self._pilot[0][:1])).address, None
 
     def _sift_new(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
@@ -49,12 +53,13 @@ class FusedSource(ModelSource):
         model, columns = self.simulation.model, self.features.width
         values = model.prior.size + columns
         tile = min(max(TILE_VALUES // values // 32, 1) * 32, 512)
+        kernel, simulator, settings = self._kernel
         kept = launch_sieve(
-            "sift_compiled",
+            kernel,
             criterion,
             backend,
             tasks=backend.tasks_for(stop - start, 16),
-            scratch=10 * tile + 2 * (tile + 16) * values,
+            scratch=10 * tile + 3 * (tile + 16) * values,
             rows=stop - start,
             width=values if self.keeps_features else model.prior.size,
             tile=tile,
@@ -63,9 +68,9 @@ class FusedSource(ModelSource):
             parameters=model.prior.size,
             prior_key=self.simulation.prior_key,
             simulator_key=self.simulation.simulator_key,
-            simulator=self._entry_address,
-            settings=None,
-            shape=np.array(self.features.layout.shape, np.int64),
+            simulator=simulator,
+            settings=None if settings is None else backend.asarray(settings, np.float32),
+            shape=backend.asarray(self.features.layout.shape, np.int64),
         )
         if kept is not None:
             return [kept]

@@ -90,6 +90,17 @@ def test_keep_takes_the_nearest(count, share, seed):
     assert sorted(abi.rejection(table, [1, -1], **options)["shift[0]"]) == sorted(expected[:, 0])
 
 
+@pytest.mark.parametrize("name", ["beta_binomial", "two_moons", "slcp", "sir"])
+def test_a_native_model_keeps_what_its_table_would(backend, name):
+    model = getattr(abi.models, name)()
+    table = model.simulate(3_001, seed=1)
+    distances = abs(table.data - table.data[5]).reshape(len(table), -1).max(axis=1)
+    epsilon = np.quantile(distances, 0.3)
+    options = {"simulations": 3_001, "epsilon": epsilon, "distance": "chebyshev", "seed": 1}
+    draws = abi.rejection(model, table.data[5], **options)
+    np.testing.assert_array_equal(draws, table.parameters[distances <= epsilon])
+
+
 def test_mahalanobis_distance():
     mixing = np.array([[1, 0.99], [0, 0.1]])
     noise = abi.batched(lambda rng, theta: rng.normal(size=(len(theta), 2)) @ mixing)
