@@ -10,3 +10,6 @@ find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp)
 target_link_libraries(_native PRIVATE abi_core)
 install(TARGETS _native DESTINATION abi_fast)
+# NVRTC compiles the same headers for a GPU, at run time.
+install(DIRECTORY csrc/ DESTINATION abi_fast/include
+  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE PATTERN python EXCLUDE)

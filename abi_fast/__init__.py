@@ -5,7 +5,7 @@ from abi_fast.abc.rejection import rejection, rejection_many
 from abi_fast.abc.results import NoMatchError
 from abi_fast.abc.smc import smc_abc
 from abi_fast.abc.summaries import Autocorrelations, Moments, Quantiles
-from abi_fast.backends import set_threads, show_config
+from abi_fast.backends import set_device, set_threads, show_config
 from abi_fast.draws import Draws
 from abi_fast.loading import load
 from abi_fast.model.columns import Category, Count, Real
@@ -71,6 +71,7 @@ __all__ = [
     "npe",
     "rejection",
     "rejection_many",
+    "set_device",
     "set_threads",
     "show_config",
     "simulator",

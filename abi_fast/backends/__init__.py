@@ -1,22 +1,36 @@
 """Devices that run kernels. A back end knows arrays, and nothing of priors or methods."""
 
-import functools
-import os
-
 from abi_fast import _native
 from abi_fast.backends.base import Backend
-from abi_fast.backends.calls import Array, Call
-from abi_fast.backends.cpu import CpuBackend
+from abi_fast.backends.calls import Array, Call, is_on_gpu, on_host
+from abi_fast.backends.devices import (
+    Device,
+    NoGpuError,
+    backend_for,
+    beside,
+    cpu_backend,
+    cuda_backend,
+    default_device,
+    home_of,
+    set_device,
+)
 from abi_fast.checks import whole_number
 
-__all__ = ["Array", "Backend", "Call", "cpu_backend", "set_threads", "show_config"]
-
-_cpu_backend_for = functools.cache(CpuBackend)
-
-
-def cpu_backend() -> CpuBackend:
-    """The CPU, with the instruction set that ``ABI_FAST_SIMD`` names, or else its fastest."""
-    return _cpu_backend_for(os.environ.get("ABI_FAST_SIMD"))
+__all__ = [
+    "Array",
+    "Backend",
+    "Call",
+    "Device",
+    "backend_for",
+    "beside",
+    "cpu_backend",
+    "home_of",
+    "is_on_gpu",
+    "on_host",
+    "set_device",
+    "set_threads",
+    "show_config",
+]
 
 
 def set_threads(n: int) -> None:
@@ -25,10 +39,19 @@ def set_threads(n: int) -> None:
 
 
 def show_config() -> None:
-    """Print the version, the instruction set and the number of threads."""
+    """Print the version, the instruction set, the threads, and which device is used and why."""
     from importlib.metadata import version
 
     print(f"abi_fast {version('abi_fast')}")
     available = ", ".join(_native.instruction_sets())
     print(f"instruction set: {cpu_backend().instruction_set} (available: {available})")
     print(f"threads: {_native.thread_count()}")
+    try:
+        gpu = cuda_backend()
+        print(f"GPU: {gpu.description}, through CuPy {gpu.xp.__version__}; 'auto' takes it")
+    except NoGpuError as error:
+        print(f"GPU: none, since {error.reason}; 'auto' takes the CPU")
+    if device := default_device():
+        print(f"device: {backend_for(device).name}, by set_device({device!r})")
+    else:
+        print("device: not set, so cpu for NumPy's arrays and cuda for CuPy's")

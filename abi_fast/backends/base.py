@@ -15,8 +15,16 @@ class Backend(abc.ABC):
     name: str
     xp: Any
     """The array module: NumPy, or one with its interface."""
-    work_per_call: int
-    """Multiply-adds that take about a tenth of a second, so that Ctrl-C is answered."""
+
+    @property
+    @abc.abstractmethod
+    def work_per_call(self) -> int:
+        """Multiply-adds that take about a tenth of a second, so that Ctrl-C is answered."""
+
+    @property
+    def for_training(self) -> "Backend":
+        """This device with the tiles that suit a batch. It shares arrays, but not scratch sizes."""
+        return self
 
     @abc.abstractmethod
     def launch(self, *calls: Call, groups: int = 1, repeats: int = 1) -> None:
@@ -37,8 +45,8 @@ class Backend(abc.ABC):
         """
 
     @abc.abstractmethod
-    def asarray(self, values: Any, dtype: DTypeLike) -> Array:
-        """A C-contiguous array on this device, not copied if it is one already."""
+    def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
+        """A C-contiguous array on this device, from any device. One already is not copied."""
 
     @abc.abstractmethod
     def to_host(self, array: Array) -> NDArray[Any]:

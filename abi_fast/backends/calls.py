@@ -22,6 +22,20 @@ _TYPE_CODES = {
 }
 
 
+def is_on_gpu(values: Any) -> bool:
+    """Whether this is an array in a GPU's memory: CuPy's, or one that CuPy can view."""
+    return hasattr(values, "__cuda_array_interface__")
+
+
+def on_host(values: Any) -> Any:
+    """A NumPy copy of an array that is on a GPU, and anything else as it is."""
+    if not is_on_gpu(values):
+        return values
+    import cupy
+
+    return cupy.asnumpy(values)
+
+
 class Call:
     """One kernel on ``tasks`` tasks, each with ``scratch`` floats of private memory.
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from abi_fast import _native
 from abi_fast.backends.base import Backend
-from abi_fast.backends.calls import Call, signature_of
+from abi_fast.backends.calls import Call, on_host, signature_of
 
 _find_kernel = functools.cache(_native.find_kernel)
 
@@ -48,8 +48,8 @@ class CpuBackend(Backend):
         parts = min(-(-batch_size // 64), -(-16 // networks))
         return parts, min(-(-weights // 8_192), 2 * parts)
 
-    def asarray(self, values: Any, dtype: DTypeLike) -> NDArray[Any]:
-        return np.asarray(values, dtype, order="C")
+    def asarray(self, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        return np.asarray(on_host(values), dtype, order="C")
 
     def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
         return array

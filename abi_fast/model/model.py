@@ -1,11 +1,13 @@
 """A prior and a simulator, and the running of the one on draws of the other."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from abi_fast.backends import Backend, Device, backend_for
 from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.model.datasets import Datasets, offsets_of, positions_within
 from abi_fast.model.declarations import Declarations, Length, Outputs
@@ -80,16 +82,31 @@ class Model:
         assert self._layout is not None
         return self._layout
 
+    def on(self, backend: Backend) -> "Model":
+        """This model with its simulator on ``backend``, if it can run there."""
+        simulator = self.simulator if backend.name == "cpu" else self.simulator.on(backend)
+        if simulator is self.simulator:
+            return self
+        placed = copy.copy(self)
+        placed.simulator = simulator
+        return placed
+
     def simulate(
-        self, n: int, seed: Seed = None, given: Any = None, progress: bool | None = None
+        self,
+        n: int,
+        seed: Seed = None,
+        given: Any = None,
+        progress: bool | None = None,
+        device: Device | Backend = None,
     ) -> Simulations:
         """Draw ``n`` sets of parameters from the prior, and simulate a data set from each.
 
         ``given`` fixes parameters or context by name, each at one value or at one for each row, as
-        ``Draws`` has. It can also fix ``"trials"`` or ``"steps"``, and covariates.
+        ``Draws`` has. It can also fix ``"trials"`` or ``"steps"``, and covariates. The simulator
+        runs on ``device`` if it can, and the table is on the host.
         """
         n, seed = whole_number("n", n), resolve_seed(seed)
-        model, values = self._with_design(_by_name(given))
+        model, values = self.on(backend_for(device, given))._with_design(_by_name(given))
         context_prior = self.declared.context
         fits_in_memory("the table", n * (self.prior.size + 1))
         parameters = _drawn(self.prior, n, seed, values)

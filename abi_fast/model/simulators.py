@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.backends import Backend
 from abi_fast.checks import whole_number
 from abi_fast.seeds import generator
 
@@ -74,6 +75,10 @@ class Simulator(ABC):
         if _lookup(self.function.__module__, name) is self:
             self.function.__qualname__ = f"{name}.function"
         return type(self), (self.function,), {"batch_size": self.batch_size}
+
+    def on(self, backend: Backend) -> "Simulator":
+        """A copy that runs on ``backend``, or itself if it cannot. Both give NumPy arrays."""
+        return self
 
     def run(
         self,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.backends import on_host
 from abi_fast.model.labels import Label, are_text, folded
 from abi_fast.model.supports import Array
 
@@ -85,7 +86,7 @@ def as_array(values: Any) -> Array:
     if isinstance(values, np.ndarray) and hasattr(values, "mask"):
         return np.where(np.ma.getmaskarray(values), np.nan, np.asarray(values, dtype=object))
     try:
-        array = np.asarray(values)
+        array = np.asarray(on_host(values))
     except ValueError:
         raise ValueError("the values do not form an array: their rows differ in length") from None
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array

@@ -1,5 +1,6 @@
 """The simulator that runs a model of ``csrc/math/simulators/``."""
 
+import copy
 import enum
 import math
 from collections.abc import Mapping, Sequence
@@ -49,11 +50,17 @@ class NativeSimulator(Simulator):
         self.parameters, self.fixed = tuple(parameters), dict(fixed)
         self._free = [parameter for parameter in parameters if parameter.name not in fixed]
         self.argument_names = self.required_names = tuple(one.name for one in self._free)
+        self._backend: Backend | None = None
         self.function = self._run_once
         self.__name__ = model_id.name.lower()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model_id, self.parameters, self.fixed, self.output_size)
+
+    def on(self, backend: Backend) -> Simulator:
+        placed = copy.copy(self)
+        placed._backend = backend
+        return placed
 
     def settings(self, columns: Sequence[str]) -> NDArray[np.float32]:
         """What the C++ ``simulate`` takes, for a tile with these columns, such as a prior's."""
@@ -101,7 +108,7 @@ class NativeSimulator(Simulator):
         return outputs
 
     def _run(self, inputs: Inputs, streams: Streams) -> Floats:
-        backend = cpu_backend()
+        backend = self._backend or cpu_backend()
         outputs = backend.to_host(self.run_on(backend, inputs, streams))
         return outputs[:, 0] if self.output_size == 1 else outputs
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abi_fast import storage
-from abi_fast.backends import Array, Backend, cpu_backend
+from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import fits_in_memory, positive_number, whole_number
 from abi_fast.neural.architecture import Architecture, Front
 from abi_fast.neural.flow_set import FlowSet
@@ -23,6 +23,7 @@ class Flow:
     It has ``layers`` coupling layers, each an affine map and a rational-quadratic spline (Durkan
     and others, 2019) set by a residual network of ``depth`` hidden layers of ``width`` units. It
     starts as a standard normal. The first ``fit`` also fixes each column's centre and scale.
+    Calls run on their own ``device``, or else on the flow's, and return the kind of array given.
 
     >>> rng = np.random.default_rng(1)
     >>> context = rng.normal(size=(4_000, 1))
@@ -40,7 +41,10 @@ class Flow:
         width: int = 64,
         depth: int = 2,
         seed: Seed = None,
+        device: Device = None,
     ) -> None:
+        backend_for(device)
+        self.device = device
         self._seed = resolve_seed(seed)
         rng = generator(stream_key(self._seed, "weights"))
         self._architecture = Architecture.draw(features, context, layers, width, depth, rng)
@@ -71,14 +75,15 @@ class Flow:
         learning_rate: float = 2e-3,
         weight_decay: float = 0.01,
         progress: bool | None = None,
+        device: Device = None,
     ) -> Self:
         """Make ``epochs`` shuffled passes over the rows, going on from the present weights.
 
         The learning rate warms up and then falls to zero within the call. If the call is
         interrupted, the flow stays as it was.
         """
-        backend = cpu_backend()
-        rows = TrainingRows(*self._pairs(x, context, backend))
+        backend = self._backend(device, x, context).for_training
+        rows = TrainingRows(*map(backend.asarray, self._pairs(x, context, home_of(x, context))))
         count = whole_number("the number of rows", len(rows))
         if len(rows.contexts) != count:
             raise ValueError(f"x has {count} rows, and context has {len(rows.contexts)}")
@@ -107,30 +112,42 @@ class Flow:
         self.history += losses
         return self
 
-    def log_prob(self, x: ArrayLike, context: ArrayLike | None = None) -> Array:
+    def log_prob(
+        self, x: ArrayLike, context: ArrayLike | None = None, device: Device = None
+    ) -> Array:
         """The log-density of each row of ``x``, given its row of ``context``, or the only one."""
-        backend = cpu_backend()
-        features, contexts = self._pairs(x, context, backend)
+        backend, home = self._backend(device, x, context), home_of(x, context)
+        features, contexts = self._pairs(x, context, home)
         flows = self._on(backend)
-        if len(contexts) == len(features):
-            return flows.paired_log_density(features, contexts)[0]
-        result = backend.xp.empty(len(features), np.float32)
-        for _, items in flows.blocks(1, len(features)):
-            result[items] = flows.log_density(features[items], contexts, items.stop - items.start)[
-                0
-            ]
+        result = home.xp.empty(len(features), np.float32)
+        for rows, _ in flows.blocks(len(features), 1):
+            block = backend.asarray(features[rows])
+            given = backend.asarray(contexts if len(contexts) == 1 else contexts[rows])
+            result[rows] = home.asarray(
+                flows.log_density(block, given, len(block) // len(given))[0]
+            )
         return result
 
-    def sample(self, context: ArrayLike | None = None, draws: int = 1, seed: Seed = None) -> Array:
+    def sample(
+        self,
+        context: ArrayLike | None = None,
+        draws: int = 1,
+        seed: Seed = None,
+        device: Device = None,
+    ) -> Array:
         """``(n, draws, features)`` for ``(n, context)``. Without a context, n is 1."""
-        backend = cpu_backend()
-        contexts = self._contexts(context, 1, backend)
+        backend, home = self._backend(device, context), home_of(context)
+        contexts = self._contexts(context, 1, home)
         draws = whole_number("draws", draws, high=2**32)
         fits_in_memory("the draws", len(contexts) * draws * self.features, 4)
         key, flows = stream_key(resolve_seed(seed), "noise"), self._on(backend)
-        result = backend.xp.empty((len(contexts), draws, self.features), np.float32)
+        result = home.xp.empty((len(contexts), draws, self.features), np.float32)
         for rows, items in flows.blocks(len(contexts), draws):
-            flows.sample(contexts[rows], result[rows, items], key, rows.start, items.start)
+            place = result[rows, items]
+            block = place if home is backend else backend.xp.empty(place.shape, np.float32)
+            flows.sample(backend.asarray(contexts[rows]), block, key, rows.start, items.start)
+            if block is not place:
+                place[...] = home.asarray(block)
         return result
 
     def save(self, path: storage.PathLike) -> None:
@@ -142,7 +159,7 @@ class Flow:
     @classmethod
     def from_saved(cls, saved: storage.Saved) -> Self:
         flow = cls.__new__(cls)
-        flow._seed, flow._placed = saved.record["seed"], {}
+        flow._seed, flow._placed, flow.device = saved.record["seed"], {}, None
         flow._architecture = Architecture.from_json(saved.record["architecture"])
         flow._weights, flow.history = saved.arrays["weights"], saved.arrays["history"].tolist()
         return flow
@@ -156,6 +173,9 @@ class Flow:
             f"Flow(features={shape.features}, context={shape.context}, layers={shape.layers}, "
             f"width={shape.width}, depth={shape.depth})"
         )
+
+    def _backend(self, device: Device, *data: Any) -> Backend:
+        return backend_for(self.device if device is None else device, *data)
 
     def _on(self, backend: Backend) -> FlowSet:
         placed = self._placed

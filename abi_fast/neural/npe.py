@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from abi_fast.backends import cpu_backend
+from abi_fast.backends import Device, backend_for
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.conditioning import Conditioning
@@ -34,6 +34,7 @@ def npe(
     scaling: Literal["auto", "linear"] = "auto",
     supports: Mapping[str, tuple[float, float]] | None = None,
     progress: bool | None = None,
+    device: Device = None,
 ) -> Posterior:
     """Learn the posterior of every data set that ``model`` can give.
 
@@ -55,8 +56,8 @@ def npe(
     if model.layout.lengths:
         raise ValueError("npe needs data of one fixed shape: return summaries from the simulator")
     training = Training(recipes, epochs, batch_size, validation, patience)
-    seed = resolve_seed(seed)
-    table = table_of(model, simulations, seed, progress)
+    seed, backend = resolve_seed(seed), backend_for(device)
+    table = table_of(model, simulations, seed, progress, backend)
     rows, weights = usable_rows(table)
     if failed := int(table.failed.sum()):
         logger.warning("%d of %d simulations failed, and are left out", failed, len(table))
@@ -67,7 +68,7 @@ def npe(
     def encode(some: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return parameters.encode(table.parameters[some]), conditioning.encode(table.datasets[some])
 
-    data = TrainingData(encode, rows, weights, validation, stream_key(seed, "split"), cpu_backend())
+    data = TrainingData(encode, rows, weights, validation, stream_key(seed, "split"), backend)
     mixture, history = fit_mixture(data, training, seed, progress)
     _, change = parameters.encode_with_log_derivative(table.parameters[data.held_out_rows])
     history = history.shifted(-data.held_out_shares @ change)

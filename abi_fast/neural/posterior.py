@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast import storage
-from abi_fast.backends import cpu_backend
+from abi_fast.backends import Backend, Device, backend_for
 from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
@@ -57,9 +57,16 @@ class Posterior:
         *,
         context: Any = None,
         outside: Outside = "raise",
+        device: Device = None,
     ) -> Draws:
         """Draws for one data set."""
-        values, atypical = self._draw(self.layout.read_one(observed, context), draws, seed, outside)
+        values, atypical = self._draw(
+            self.layout.read_one(observed, context),
+            draws,
+            seed,
+            outside,
+            backend_for(device, observed),
+        )
         return Draws(self.prior, values[0], atypical[0])
 
     def sample_many(
@@ -70,18 +77,20 @@ class Posterior:
         *,
         context: Any = None,
         outside: Outside = "raise",
+        device: Device = None,
     ) -> Draws:
         """Draws for each of many data sets. None depends on the others' values."""
         read = self.layout.read_many(datasets, context)
-        return Draws(self.prior, *self._draw(read, draws, seed, outside))
+        return Draws(
+            self.prior, *self._draw(read, draws, seed, outside, backend_for(device, datasets))
+        )
 
     def _draw(
-        self, datasets: Datasets, draws: int, seed: Seed, outside: Outside
+        self, datasets: Datasets, draws: int, seed: Seed, outside: Outside, backend: Backend
     ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         draws, seed = whole_number("draws", draws, high=2**32), resolve_seed(seed)
         fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
         atypical, blank = self._conditioning.screen(datasets, outside)
-        backend = cpu_backend()
         values = np.empty((len(datasets), draws, self.prior.size))
         for block in self._conditioning.blocks(len(datasets)):
             contexts = backend.asarray(self._conditioning.encode(datasets[block]), np.float32)
@@ -92,25 +101,46 @@ class Posterior:
         return values, atypical
 
     def log_prob(
-        self, parameters: Any, observed: Any, *, context: Any = None, outside: Outside = "raise"
+        self,
+        parameters: Any,
+        observed: Any,
+        *,
+        context: Any = None,
+        outside: Outside = "raise",
+        device: Device = None,
     ) -> NDArray[np.float64]:
         """The log-density of each row of ``parameters`` given one data set, in the user's units."""
-        return self._log_density(parameters, self.layout.read_one(observed, context), outside)
+        return self._log_density(
+            parameters,
+            self.layout.read_one(observed, context),
+            outside,
+            backend_for(device, parameters, observed),
+        )
 
     def log_prob_many(
-        self, parameters: Any, datasets: Any, *, context: Any = None, outside: Outside = "raise"
+        self,
+        parameters: Any,
+        datasets: Any,
+        *,
+        context: Any = None,
+        outside: Outside = "raise",
+        device: Device = None,
     ) -> NDArray[np.float64]:
         """The log-density of each row of ``parameters`` given its own data set."""
-        return self._log_density(parameters, self.layout.read_many(datasets, context), outside)
+        return self._log_density(
+            parameters,
+            self.layout.read_many(datasets, context),
+            outside,
+            backend_for(device, parameters, datasets),
+        )
 
     def _log_density(
-        self, parameters: Any, datasets: Datasets, outside: Outside
+        self, parameters: Any, datasets: Datasets, outside: Outside, backend: Backend
     ) -> NDArray[np.float64]:
         table = self.prior.as_matrix(parameters)
         if len(datasets) not in (1, len(table)):
             raise ValueError(f"{len(table):,} rows of parameters for {len(datasets):,} data sets")
         _, blank = self._conditioning.screen(datasets, outside)
-        backend = cpu_backend()
         result = np.empty(len(table))
         for rows in self._conditioning.blocks(len(table)):
             contexts = self._conditioning.encode(datasets if len(datasets) == 1 else datasets[rows])

@@ -25,13 +25,17 @@ Encode = Callable[[NDArray[np.int64]], tuple[NDArray[np.float32], NDArray[np.flo
 
 
 def table_of(
-    source: Model | Simulations, simulations: int | None, seed: int, progress: bool | None
+    source: Model | Simulations,
+    simulations: int | None,
+    seed: int,
+    progress: bool | None,
+    backend: Backend | None = None,
 ) -> Simulations:
     """A model's simulations, or a table's first rows."""
     if isinstance(source, Model):
         count = DEFAULT_SIMULATIONS if simulations is None else simulations
         return source.simulate(
-            whole_number("simulations", count, LEAST_ROWS), seed, progress=progress
+            whole_number("simulations", count, LEAST_ROWS), seed, progress=progress, device=backend
         )
     if simulations is None:
         return source
@@ -66,7 +70,7 @@ class TrainingData:
         key: int,
         backend: Backend,
     ) -> None:
-        self.backend = backend
+        self.backend = backend.for_training
         self._encode, self._weights = encode, weights
         self.features, self.context = (part.shape[1] for part in encode(rows[:1]))
         self._width = self.features + self.context

@@ -5,7 +5,10 @@
 
 namespace abi_fast::ABI_TARGET {
 
-constexpr int block_threads = 256;
+constexpr int block_threads = ABI_BLOCK_THREADS;
+
+// A float for each thread, for sums, and then the task's scratch if it fits.
+extern __shared__ __align__(64) float shared_memory[];
 
 template <class Body>
 ABI_FUNCTION void for_each_item(Index count, Body body) {
@@ -20,12 +23,23 @@ ABI_FUNCTION void for_each_lane(Index count, Body body) {
 
 template <class Body>
 ABI_FUNCTION void for_each_cell(int features, int rows, Body body) {
-  for_each_item(features * rows, [&](Index cell) { body(int(cell) / rows, int(cell) % rows); });
+  if (rows > 0) {
+    // Stepping saves a division a cell, which would cost as much as most bodies.
+    const int feature_step = block_threads / rows, row_step = block_threads % rows;
+    for (int feature = int(threadIdx.x) / rows, row = int(threadIdx.x) % rows;
+         feature < features;) {
+      body(feature, row);
+      feature += feature_step;
+      row += row_step;
+      if (row >= rows) row -= rows, ++feature;
+    }
+  }
+  __syncthreads();
 }
 
 template <class Body>
 ABI_FUNCTION float sum_over_lanes(Index count, Body body) {
-  __shared__ float sums[block_threads];
+  float* sums = shared_memory;
   float sum = 0;
   for (Index index = threadIdx.x; index < count; index += block_threads) sum += body(index);
   sums[threadIdx.x] = sum;

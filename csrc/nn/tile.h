@@ -61,6 +61,8 @@ struct Arena {
   Index used = 0;
 
   ABI_FUNCTION float* floats(Index count) {
+    // Whole cache lines, so that a GPU can read any later tile four floats at a time.
+    count = divide_up(count, row_unit) * row_unit;
     used += count;
     return memory ? memory + (used - count) : nullptr;
   }
