@@ -6,6 +6,8 @@ from abi_fast.abc.results import NoMatchError
 from abi_fast.abc.smc import smc_abc
 from abi_fast.abc.summaries import Autocorrelations, Moments, Quantiles
 from abi_fast.backends import set_device, set_threads, show_config
+from abi_fast.diagnostics.diagnose import diagnose
+from abi_fast.diagnostics.report import Report
 from abi_fast.draws import Draws
 from abi_fast.loading import load
 from abi_fast.model.columns import Category, Count, Real
@@ -60,12 +62,14 @@ __all__ = [
     "Quantiles",
     "Real",
     "Recipe",
+    "Report",
     "SimulationError",
     "Simulations",
     "StudentT",
     "TruncatedNormal",
     "Uniform",
     "batched",
+    "diagnose",
     "load",
     "models",
     "npe",

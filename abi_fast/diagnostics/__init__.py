@@ -1,0 +1,1 @@
+"""Checks of whether a posterior, and the model behind it, can be trusted."""
