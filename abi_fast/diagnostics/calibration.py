@@ -132,9 +132,9 @@ class Checks:
         for check, sizes in self.sizes.items():
             excess = np.abs(sizes) / TOLERANCES[check]
             is_significant = self.p_values[check] * len(sizes) * len(TOLERANCES) < FALSE_ALARMS
-            for index in np.flatnonzero(is_significant & (excess > 1)):
+            for index in np.flatnonzero(is_significant & (excess > 1)).tolist():
                 is_vague = check in ("shape", "correlation", "tarp")
-                failures.append((is_vague, check == "tarp", -excess[index], check, int(index)))
+                failures.append((is_vague, check == "tarp", -excess[index], check, index))
         findings: list[Finding] = []
         named: set[str] = set()
         for *_, check, index in sorted(failures):

@@ -55,21 +55,18 @@ class Conditioning:
     def screen(
         self, datasets: Datasets, outside: Outside
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Which data sets are atypical, and which are to be answered with NaN."""
+        """Which data sets are far beyond the simulations, and which are to be answered with NaN."""
         if outside not in ("raise", "nan", "extrapolate"):
             raise ValueError(f"outside must be 'raise', 'nan' or 'extrapolate', not {outside!r}")
-        atypical, blank = np.zeros((2, len(datasets)), bool)
+        is_far = np.zeros(len(datasets), bool)
         for rows in self.blocks(len(datasets)):
             table = _table(datasets[rows])
-            atypical[rows] = self.range.unseen(table).any(axis=1)
-            if outside == "extrapolate" or not atypical[rows].any():
-                continue
             far = self.range.outside(table)
-            blank[rows] = far.any(axis=1)
-            if outside == "raise" and far.any():
+            is_far[rows] = far.any(axis=1)
+            if outside == "raise" and is_far[rows].any():
                 row, column = np.argwhere(far)[0]
                 raise self._refusal(rows.start + row, column, table[row, column])
-        return atypical, blank
+        return is_far, is_far & (outside == "nan")
 
     def blocks(self, count: int) -> list[slice]:
         step = BLOCK_VALUES // len(self.encoder.kinds) + 1

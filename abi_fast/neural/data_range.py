@@ -44,10 +44,6 @@ class DataRange:
         """Which entries are far beyond anything simulated."""
         return (values < self.low) | (values > self.high)
 
-    def unseen(self, values: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which entries are beyond anything simulated."""
-        return (values < self.least) | (values > self.greatest)
-
 
 def _limit(largest: NDArray[np.float64], centre: float, expected_beyond: float) -> float:
     """The value that ``expected_beyond`` rows of the table would pass, if its tail is a power law.

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Device, backend_for
+from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.conditioning import Conditioning
 from abi_fast.neural.encoding import ParameterEncoder, continuous_supports
 from abi_fast.neural.ensemble import Training, fit_mixture
+from abi_fast.neural.held_out import held_out_calibration
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
 from abi_fast.neural.training_data import TrainingData, table_of, usable_rows
-from abi_fast.seeds import Seed, resolve_seed, stream_key
+from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 logger = logging.getLogger(__name__)
 
@@ -72,4 +74,14 @@ def npe(
     mixture, history = fit_mixture(data, training, seed, progress)
     _, change = parameters.encode_with_log_derivative(table.parameters[data.held_out_rows])
     history = history.shifted(-data.held_out_shares @ change)
-    return Posterior(table.prior, len(table), failed, history, parameters, conditioning, mixture)
+    calibration = held_out_calibration(mixture, parameters, table, data, seed)
+    if calibration and not calibration.passed:
+        logger.warning("the posterior is %s. abi_fast.diagnose says more", calibration)
+    typicality = Typicality.fit(
+        lambda some: conditioning.encode(table.datasets[some]),
+        rows,
+        None if weights is None else weights[rows],
+        generator(stream_key(seed, "typicality")),
+    )
+    parts = parameters, conditioning, mixture, typicality
+    return Posterior(table.prior, len(table), failed, history, calibration, *parts)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from abi_fast import storage
 from abi_fast.backends import Backend, Device, backend_for
 from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.diagnostics.calibration import Calibration
+from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
@@ -30,15 +32,18 @@ class Posterior:
 
     It was trained on ``simulations`` data sets, of which ``failed`` failed. Data far beyond those
     are refused; with ``outside="nan"`` their answer is NaN, and with ``"extrapolate"`` a guess.
+    ``calibration`` is its check on held-out rows, or ``None`` if they were too few.
     """
 
     prior: Prior
     simulations: int
     failed: int
     history: History
+    calibration: Calibration | None
     _parameters: ParameterEncoder
     _conditioning: Conditioning
     _mixture: Mixture
+    _typicality: Typicality
 
     @property
     def layout(self) -> DataLayout:
@@ -93,12 +98,32 @@ class Posterior:
         atypical, blank = self._conditioning.screen(datasets, outside)
         values = np.empty((len(datasets), draws, self.prior.size))
         for block in self._conditioning.blocks(len(datasets)):
-            contexts = backend.asarray(self._conditioning.encode(datasets[block]), np.float32)
+            vectors = self._conditioning.encode(datasets[block])
+            atypical[block] |= self._typicality.is_atypical(vectors)
+            contexts = backend.asarray(vectors, np.float32)
             parts = self._mixture.sample(contexts, draws, seed, backend, block.start)
             for rows, items, encoded in parts:
                 values[block][rows, items] = self._parameters.decode(backend.to_host(encoded))
         values[blank] = np.nan
         return values, atypical
+
+    def typicality(self, observed: Any, *, context: Any = None) -> float:
+        """A p-value: the share of the model's data sets that are as unusual as this, or more.
+
+        At 0.01 or less, draws are marked ``atypical``. It is 0 for data that would be refused.
+        """
+        return float(self._p_values(self.layout.read_one(observed, context))[0])
+
+    def typicality_many(self, datasets: Any, *, context: Any = None) -> NDArray[np.float64]:
+        """The ``typicality`` of each of many data sets."""
+        return self._p_values(self.layout.read_many(datasets, context))
+
+    def _p_values(self, datasets: Datasets) -> NDArray[np.float64]:
+        is_far, _ = self._conditioning.screen(datasets, "extrapolate")
+        p_values = np.empty(len(datasets))
+        for block in self._conditioning.blocks(len(datasets)):
+            p_values[block] = self._typicality.p_values(self._conditioning.encode(datasets[block]))
+        return np.where(is_far, 0, p_values)
 
     def log_prob(
         self,
@@ -158,10 +183,12 @@ class Posterior:
             "layout": self.layout.to_json(),
             "simulations": self.simulations,
             "failed": self.failed,
+            "calibration": self.calibration and dataclasses.asdict(self.calibration),
             "mixture": mixture,
         }
         arrays |= storage.arrays_of("parameter_scaling", self._parameters.scaling)
         arrays |= storage.arrays_of("history", self.history) | self._conditioning.arrays()
+        arrays |= storage.arrays_of("typicality", self._typicality)
         storage.write(path, storage.Saved("posterior", record, arrays))
 
     @classmethod
@@ -174,14 +201,17 @@ class Posterior:
             record["simulations"],
             record["failed"],
             storage.from_arrays("history", History, arrays),
+            record["calibration"] and Calibration.from_json(record["calibration"]),
             ParameterEncoder(Unbounding(supports), scaling),
             Conditioning.put_together(DataLayout.from_json(record["layout"]), arrays),
             Mixture.put_together(record["mixture"], arrays),
+            storage.from_arrays("typicality", Typicality, arrays),
         )
 
     def __repr__(self) -> str:
         failures = f", {self.failed:,} failed" if self.failed else ""
         return (
             f"<Posterior of {', '.join(self.prior.names)}: {self.simulations:,} simulations"
-            f"{failures}; held-out loss {self.history.loss:.3f}>"
+            f"{failures}; held-out loss {self.history.loss:.3f}; "
+            f"{self.calibration or 'too few held-out rows to check calibration'}>"
         )
