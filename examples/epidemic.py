@@ -37,7 +37,7 @@ def sir_model(population, days):
     prior = abi.Prior(
         contact_rate=abi.LogNormal(math.log(1.2), 0.5),
         days_ill=abi.LogNormal(math.log(3), 0.5),
-        first_cases=abi.LogUniform(0.3, 10),
+        first_cases=abi.LogUniform(0.5, 10),
         noise=abi.LogUniform(0.05, 1),
     )
     return abi.Model(prior, sir)
@@ -89,8 +89,10 @@ def main():
     print(f"\nR0 is {median:.1f}, with a 90% interval of {low:.1f} to {high:.1f}")
 
     replicas = model.simulate(len(draws), seed=2, given=draws).data
+    # Some chains of infection die out at once, and nobody would have recorded those.
+    replicas = replicas[replicas.sum(axis=1) > observed.sum() / 10]
     bands = np.quantile(replicas, [0.025, 0.5, 0.975], axis=0)
-    print("\nday  observed   2.5%    50%  97.5%  of the posterior's simulations")
+    print("\nday  observed   2.5%    50%  97.5%  of the posterior's outbreaks")
     for day, (count, band) in enumerate(zip(observed, bands.T, strict=True), 1):
         print(f"{day:3}  {count:8.0f}", *(f"{value:6.0f}" for value in band))
     covered = np.count_nonzero((bands[0] <= observed) & (observed <= bands[2]))

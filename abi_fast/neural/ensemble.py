@@ -12,7 +12,7 @@ from abi_fast.checks import positive_number, whole_number
 from abi_fast.neural.architecture import Architecture
 from abi_fast.neural.flow_set import FlowSet, Member
 from abi_fast.neural.mixture import Mixture, mixed
-from abi_fast.neural.recipes import DEFAULT_RECIPES, Recipe
+from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
 from abi_fast.neural.trainer import Trainer
 from abi_fast.neural.training_data import TrainingData
@@ -21,6 +21,8 @@ from abi_fast.seeds import generator, stream_key
 
 CHECKS = 40
 LEAST_SHARE = 0.03
+STALL_MARGIN = 0.1
+"""In nats: about the difference that chance makes between training and held-out rows."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +78,7 @@ def fit_mixture(
     data: TrainingData, training: Training, seed: int, progress: bool | None
 ) -> tuple[Mixture, History]:
     """Each recipe keeps its best averaged weights, and stops when they no longer improve."""
-    recipes = training.recipes or DEFAULT_RECIPES
+    recipes = training.recipes or default_recipes(data.count, data.features, data.context)
     batch_size, total_rows = training.batch_and_total(data.count)
     trainer = Trainer(
         FlowSet(_initial_members(recipes, data, seed), data.backend),
@@ -99,7 +101,9 @@ def fit_mixture(
             losses[1, turn, active] = best.check(trainer.averaged, active, turn)
             bar.update(bar_step)
             if patience:
-                active = active[turn - best.turns[active] < patience]
+                # A stall at a high learning rate passes. One that comes of overfitting does not.
+                overfits = losses[0, turn] < -best.log_densities @ best.row_weights + STALL_MARGIN
+                active = active[((turn - best.turns < patience) | ~overfits)[active]]
             if not len(active):
                 break
 

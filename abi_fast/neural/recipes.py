@@ -1,6 +1,7 @@
 """Ways to build and train one flow. No single one is best for all problems."""
 
 import dataclasses
+import math
 
 from abi_fast.checks import positive_number
 
@@ -13,10 +14,10 @@ class Recipe:
     """
 
     layers: int = 6
-    width: int = 64
-    depth: int = 2
-    learning_rate: float = 4e-3
-    weight_decay: float = 0.03
+    width: int = 32
+    depth: int = 3
+    learning_rate: float = 8e-3
+    weight_decay: float = 0.05
     regression: bool = False
 
     def __post_init__(self) -> None:
@@ -25,13 +26,31 @@ class Recipe:
             positive_number("weight_decay", self.weight_decay)
 
 
-DEFAULT_RECIPES = (
+_FOR_10_000_ROWS = (
     # Sharp or many-peaked densities want many layers and little decay.
-    Recipe(layers=6, width=48, depth=2, learning_rate=6e-3, weight_decay=0.05),
-    Recipe(layers=4, width=48, depth=3, learning_rate=6e-3, weight_decay=0.2),
+    Recipe(layers=8, width=32, depth=3, learning_rate=1.2e-2, weight_decay=0.05),
+    Recipe(layers=6, width=32, depth=3, learning_rate=1.2e-2, weight_decay=0.1, regression=True),
+    Recipe(layers=8, width=32, depth=2, learning_rate=1.2e-2, weight_decay=0.15),
     # Noisy contexts want few layers with deep conditioners.
-    Recipe(layers=2, width=64, depth=4, learning_rate=4e-3, weight_decay=0.5),
+    Recipe(layers=4, width=48, depth=4, learning_rate=1e-2, weight_decay=0.25),
+    Recipe(layers=2, width=48, depth=3, learning_rate=6e-3, weight_decay=0.3),
     # Nearly normal densities want the regression, and heavy decay towards it.
-    Recipe(layers=4, width=32, depth=2, learning_rate=4e-3, weight_decay=0.3, regression=True),
-    Recipe(layers=2, width=32, depth=2, learning_rate=3e-3, weight_decay=3, regression=True),
+    Recipe(layers=2, width=32, depth=2, learning_rate=4e-3, weight_decay=0.8, regression=True),
 )
+
+
+def default_recipes(rows: int, features: int, context: int) -> list[Recipe]:
+    """Wider for more rows or features, and with more decay where there is more to overfit."""
+    widening = max(min(max(rows / 9_000, 1) ** 0.2, 2), min(features / 16, 4))
+    decay = min(math.sqrt(features * (features + context)) / 8, 3) * math.sqrt(9_000 / rows)
+    return [
+        dataclasses.replace(
+            recipe,
+            # A single feature is moved by every layer, and not by every other one.
+            layers=recipe.layers // 2 if features == 1 else recipe.layers,
+            width=16 * round(recipe.width * widening / 16),
+            learning_rate=recipe.learning_rate / widening,
+            weight_decay=recipe.weight_decay * decay,
+        )
+        for recipe in _FOR_10_000_ROWS
+    ]

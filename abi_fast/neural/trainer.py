@@ -13,7 +13,7 @@ FIRST_MOMENT_RATE = 0.1
 SECOND_MOMENT_RATE = 0.01
 LARGEST_NORM = 5.0
 WARM_UP_SHARE = 0.03
-AVERAGING_SHARE = 0.08
+AVERAGING_SHARE = 0.04
 """The weights are averaged over about this share of the steps so far."""
 
 

@@ -107,16 +107,31 @@ ABI_FUNCTION bool any(Mask mask) {
 #endif
 }
 
-// Both words of each lane's 64-bit product.
-ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
-  using Pairs = long long __attribute__((vector_size(4 * lane_count)));
-  const Pairs factor = (Pairs)(b + Word{});
-  const Float even = (Float)ABI_X86(mul_epu32)((Pairs)a, factor);
-  const Float odd = (Float)ABI_X86(mul_epu32)(ABI_X86(srli_epi64)((Pairs)a, 32), factor);
-  const Float front = ABI_X86(unpacklo_ps)(even, odd);
-  const Float back = ABI_X86(unpackhi_ps)(even, odd);
-  low = (Word)ABI_X86(shuffle_ps)(front, back, 0x44);
-  high = (Word)ABI_X86(shuffle_ps)(front, back, 0xee);
+// 64 bits a lane, laid out as the widening multiply leaves them, so that a chain of products needs
+// no shuffle.
+struct Long {
+  using Pairs = Key __attribute__((vector_size(4 * lane_count)));
+  Pairs even, odd;
+};
+
+// The high word is unspecified.
+ABI_FUNCTION Long as_low_word(Word x) { return {(Long::Pairs)x, (Long::Pairs)x >> 32}; }
+
+ABI_FUNCTION Word low_word(Long x) {
+  return (lane_offsets() & 1) != 0 ? (Word)(x.odd << 32) : (Word)x.even;
+}
+
+ABI_FUNCTION Long multiply_low_word(Long a, unsigned b) {
+  using Operand = long long __attribute__((vector_size(4 * lane_count)));
+  const Operand factor = (Operand)(b + Word{});
+  return {(Long::Pairs)ABI_X86(mul_epu32)((Operand)a.even, factor),
+          (Long::Pairs)ABI_X86(mul_epu32)((Operand)a.odd, factor)};
+}
+
+// As a low word: the high word of `a`, the low word of `b` and `key`, joined by exclusive or.
+ABI_FUNCTION Long mix_words(Long a, Long b, unsigned key) {
+  return {(a.even >> 32) ^ (Long::Pairs)((Word)b.even ^ key),
+          (a.odd >> 32) ^ (Long::Pairs)((Word)b.odd ^ key)};
 }
 
 // Four floats from each of lane_count / 4 places, `stride` apart.
@@ -156,11 +171,20 @@ ABI_FUNCTION Float maximum(Float a, Float b) { return vmaxq_f32(a, b); }
 ABI_FUNCTION Float square_root(Float x) { return vsqrtq_f32(x); }
 ABI_FUNCTION bool any(Mask mask) { return vmaxvq_u32((Word)mask) != 0; }
 
-ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
-  const Word front = (Word)vmull_n_u32(vget_low_u32(a), b);
-  const Word back = (Word)vmull_high_n_u32(a, b);
-  low = vuzp1q_u32(front, back);
-  high = vuzp2q_u32(front, back);
+struct Long {
+  Word low, high;
+};
+
+ABI_FUNCTION Long as_low_word(Word x) { return {x, x}; }
+ABI_FUNCTION Word low_word(Long x) { return x.low; }
+ABI_FUNCTION Long mix_words(Long a, Long b, unsigned key) {
+  return as_low_word(a.high ^ (b.low ^ key));
+}
+
+ABI_FUNCTION Long multiply_low_word(Long a, unsigned b) {
+  const Word front = (Word)vmull_n_u32(vget_low_u32(a.low), b);
+  const Word back = (Word)vmull_high_n_u32(a.low, b);
+  return {vuzp1q_u32(front, back), vuzp2q_u32(front, back)};
 }
 
 ABI_FUNCTION Float load_fours(const float* source, int) { return load(source); }

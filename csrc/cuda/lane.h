@@ -54,9 +54,16 @@ ABI_FUNCTION Float maximum(Float a, Float b) { return a > b ? a : b; }
 ABI_FUNCTION Float square_root(Float x) { return sqrtf(x); }
 ABI_FUNCTION bool any(Mask mask) { return mask; }
 
-ABI_FUNCTION void multiply_wide(Word a, unsigned b, Word& high, Word& low) {
-  high = __umulhi(a, b);
-  low = a * b;
+struct Long {
+  Word low, high;
+};
+
+ABI_FUNCTION Long as_low_word(Word x) { return {x, x}; }
+ABI_FUNCTION Word low_word(Long x) { return x.low; }
+ABI_FUNCTION Long mix_words(Long a, Long b, unsigned key) {
+  return as_low_word(a.high ^ (b.low ^ key));
 }
+
+ABI_FUNCTION Long multiply_low_word(Long a, unsigned b) { return {a.low * b, __umulhi(a.low, b)}; }
 
 }  // namespace abi_fast::ABI_TARGET

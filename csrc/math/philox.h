@@ -11,16 +11,20 @@ struct PhiloxBlock {
 
 ABI_FUNCTION PhiloxBlock philox(PhiloxBlock counter, Key key) {
   unsigned key_low = unsigned(key), key_high = unsigned(key >> 32);
+  Long first = as_low_word(counter.first), second = as_low_word(counter.second);
+  Long third = as_low_word(counter.third), fourth = as_low_word(counter.fourth);
   ABI_UNROLL
   for (int round = 0; round < 10; ++round) {
-    Word high0, low0, high1, low1;
-    multiply_wide(counter.first, 0xd2511f53u, high0, low0);
-    multiply_wide(counter.third, 0xcd9e8d57u, high1, low1);
-    counter = {high1 ^ (counter.second ^ key_low), low1, high0 ^ (counter.fourth ^ key_high), low0};
+    const Long left = multiply_low_word(first, 0xd2511f53u);
+    const Long right = multiply_low_word(third, 0xcd9e8d57u);
+    first = mix_words(right, second, key_low);
+    third = mix_words(left, fourth, key_high);
+    second = right;
+    fourth = left;
     key_low += 0x9e3779b9u;
     key_high += 0xbb67ae85u;
   }
-  return counter;
+  return {low_word(first), low_word(second), low_word(third), low_word(fourth)};
 }
 
 // Scrambles 64 bits, one to one: the finaliser of SplitMix64.
