@@ -46,8 +46,6 @@ def default_recipes(rows: int, features: int, context: int) -> list[Recipe]:
     return [
         dataclasses.replace(
             recipe,
-            # A single feature is moved by every layer, and not by every other one.
-            layers=recipe.layers // 2 if features == 1 else recipe.layers,
             width=16 * round(recipe.width * widening / 16),
             learning_rate=recipe.learning_rate / widening,
             weight_decay=recipe.weight_decay * decay,
