@@ -1,12 +1,14 @@
 """Fast Bayesian inference for models that can be simulated."""
 
-from abi_fast import models
+from abi_fast import models, plots
 from abi_fast.abc.rejection import rejection, rejection_many
 from abi_fast.abc.results import NoMatchError
 from abi_fast.abc.smc import smc_abc
 from abi_fast.abc.summaries import Autocorrelations, Moments, Quantiles
 from abi_fast.backends import set_device, set_threads, show_config
+from abi_fast.diagnostics.c2st import c2st
 from abi_fast.diagnostics.diagnose import diagnose
+from abi_fast.diagnostics.predictive import PredictiveCheck, predictive
 from abi_fast.diagnostics.report import Report
 from abi_fast.draws import Draws
 from abi_fast.loading import load
@@ -58,6 +60,7 @@ __all__ = [
     "Normal",
     "OutOfRangeError",
     "Posterior",
+    "PredictiveCheck",
     "Prior",
     "Quantiles",
     "Real",
@@ -69,10 +72,13 @@ __all__ = [
     "TruncatedNormal",
     "Uniform",
     "batched",
+    "c2st",
     "diagnose",
     "load",
     "models",
     "npe",
+    "plots",
+    "predictive",
     "rejection",
     "rejection_many",
     "set_device",

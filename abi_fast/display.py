@@ -1,5 +1,6 @@
 """A table of strings, with lines of text below it, for a terminal or a notebook."""
 
+import math
 from collections.abc import Sequence
 from html import escape
 
@@ -25,3 +26,11 @@ def as_html(rows: Rows, notes: Sequence[str] = ()) -> str:
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         f"<p>{'<br>'.join(map(escape, notes))}</p></div>"
     )
+
+
+def rounded(number: float, sd: float) -> str:
+    """``number`` to the place of the third digit of ``sd``, and to three digits at least."""
+    if not (0 < sd < math.inf and math.isfinite(number)) or number == 0:
+        return f"{number:.6g}"
+    digits = math.floor(math.log10(abs(number))) - math.floor(math.log10(sd)) + 3
+    return f"{number:#.{min(max(digits, 3), 17)}g}".rstrip(".")

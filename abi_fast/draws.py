@@ -1,14 +1,21 @@
 """Draws from a posterior: what every method that samples returns."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from abi_fast import display, export
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
 from abi_fast.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_DISPLAYED_VALUES = 2_000_000
+MOST_DISPLAYED_ROWS = 60
 
 
 class Draws:
@@ -92,6 +99,26 @@ class Draws:
                 codes = frame[name].fillna(-1).astype(int)
                 frame[name] = pandas.Categorical.from_codes(codes, list(labels))
         return frame
+
+    def to_arviz(self) -> Any:
+        """An ``xarray.DataTree`` for ArviZ 1.x. Many data sets lie along an axis, ``dataset``."""
+        return export.posterior_tree(self.prior, self._chains(), self.atypical)
+
+    def _chains(self) -> Array:
+        """Independent draws are one chain."""
+        return self.values[..., None, :, :]
+
+    def plot(self, parameters: Any = None, *, truth: Any = None, zoom: bool = True) -> "Figure":
+        """Each parameter and each pair, over the prior: see ``abi_fast.plots.pairs``."""
+        from abi_fast import plots
+
+        return plots.pairs(self, parameters, truth=truth, zoom=zoom)
+
+    def _repr_html_(self) -> str | None:
+        if self.values.size > MOST_DISPLAYED_VALUES or self.prior.size > MOST_DISPLAYED_ROWS:
+            return None
+        rows, notes = self.summary().cells()
+        return display.as_html(rows, [repr(self)[1:-1], *notes])
 
     def __repr__(self) -> str:
         text = f"{self.shape[-2]:,} of {', '.join(self.prior.names)}"

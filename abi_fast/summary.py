@@ -1,11 +1,11 @@
 """The table of means, sds and quantiles of a set of draws."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from abi_fast.display import as_html, as_text, rounded
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 
@@ -58,23 +58,26 @@ class Summary(Mapping[str, dict[str, Any]]):
         return frame if self._is_many else frame.droplevel("dataset")
 
     def __repr__(self) -> str:
+        return as_text(*self.cells())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.cells())
+
+    def cells(self) -> tuple[list[list[str]], list[str]]:
+        """The rows that are printed, and the lines below them."""
         table = self._table()
         rows = [["", *STATISTICS]]
         for index, block in enumerate(table[:MOST_PRINTED_DATASETS]):
             for name, numbers in zip(self, block.tolist(), strict=True):
                 label = f"{index}: {name}" if self._is_many else name
-                rows.append([label, *(_rounded(number, numbers[1]) for number in numbers)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in rows
-        ]
+                rows.append([label, *(rounded(number, numbers[1]) for number in numbers)])
+        lines = []
         if len(table) > MOST_PRINTED_DATASETS:
             lines.append(f"and {len(table) - MOST_PRINTED_DATASETS:,} more data sets")
         if self._atypical.any():
             which = f" in {self._atypical.sum():,} data sets" if self._is_many else ""
             lines.append(f"The data are atypical of the model{which}.")
-        return "\n".join(lines)
+        return rows, lines
 
 
 def _statistics(draws: Array) -> dict[str, Any]:
@@ -85,11 +88,3 @@ def _statistics(draws: Array) -> dict[str, Any]:
         sd = draws.std(axis=-1, ddof=1) if count > 1 else unknown
         figures = [draws.mean(axis=-1), sd, *np.quantile(draws, [*QUANTILES.values()], axis=-1)]
     return dict(zip(STATISTICS, figures if draws.ndim > 1 else map(float, figures), strict=True))
-
-
-def _rounded(number: float, sd: float) -> str:
-    """``number`` to the place of the third digit of ``sd``, and to three digits at least."""
-    if not (0 < sd < math.inf and math.isfinite(number)) or number == 0:
-        return f"{number:.6g}"
-    digits = math.floor(math.log10(abs(number))) - math.floor(math.log10(sd)) + 3
-    return f"{number:#.{min(max(digits, 3), 17)}g}".rstrip(".")

@@ -1,6 +1,7 @@
 """What ``diagnose`` returns: a verdict in words, and the figures behind it."""
 
-from typing import Any
+import functools
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from abi_fast.diagnostics.calibration import Checks, Finding
 from abi_fast.diagnostics.ranks import central, ecdf, simultaneous_band
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_UNANSWERED = 0.01
 FEW_DATASETS = 300
@@ -102,10 +106,17 @@ class Report:
         """How often regions around random points hold it: TARP (Lemos et al., 2023)."""
         return ecdf(self.tarp_ranks, _checked(levels).ravel()).reshape(np.shape(levels))
 
-    def band(self, points: int = 101) -> tuple[Array, Array, Array]:
+    @functools.cached_property
+    def band(self) -> tuple[Array, Array, Array]:
         """Levels, and limits that one exact curve of ranks or coverage keeps within 95% of runs."""
-        levels = np.linspace(0, 1, points)
+        levels = np.linspace(0, 1, 101)
         return levels, *simultaneous_band(self.datasets, levels)
+
+    def plot(self, parameters: Any = None) -> "Figure":
+        """The verdict, calibration and recovery. ``abi_fast.plots`` has more."""
+        from abi_fast import plots
+
+        return plots.overview(self, parameters)
 
     def to_pandas(self) -> Any:
         """The figures, with a row for each parameter."""

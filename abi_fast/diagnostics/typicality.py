@@ -20,7 +20,7 @@ MOST_COMPONENTS = 16
 MOST_AXES = 16
 """A longer vector is reduced to this many principal axes, and two measures of the rest."""
 MOST_ROTATED_COLUMNS = 1_024
-ROTATION_VALUES = 2**16
+ROTATION_VALUES = 2**15
 BLOCK_VALUES = 2**18
 ROUNDING = 1e-4
 """Scores that differ by less, in proportion, are tied: count data give the same few many times."""
@@ -66,11 +66,13 @@ class Typicality:
 
     def p_values(self, vectors: Array) -> Array:
         """For each row, the share of the model's data sets that are at least as surprising."""
-        below = self.scores.searchsorted(self._surprise(vectors).astype(np.float32))
+        below = self.scores.searchsorted(self._surprise(vectors))
         return (len(self.scores) + 1 - below) / (len(self.scores) + 1)
 
     def is_atypical(self, vectors: Array) -> Array:
-        return self.p_values(vectors) <= FALSE_ALARM_RATE
+        """Whether each p-value is at most the stated rate."""
+        place = int(FALSE_ALARM_RATE * (len(self.scores) + 1))
+        return self._surprise(vectors) > (self.scores[-place] if place else np.inf)
 
     def _surprise(self, vectors: Array) -> Array:
         reduced = _reduced(vectors, self.centre, self.rotation)

@@ -56,6 +56,7 @@ class Prior:
         self.size: int = len(columns)
         self.supports: tuple[Support, ...] = sum(source.supports.values(), ())
         self.has_density: bool = source.has_density
+        self.can_sample: bool = isinstance(source, Independent) or source.sampler is not None
         self.is_independent: bool = isinstance(source, Independent)
         #: What the native kernel draws this prior from, or None if it needs Python.
         self.native_table: Array | None = source.native_table

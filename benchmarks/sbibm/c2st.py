@@ -4,11 +4,11 @@ import numpy as np
 from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks.sbibm import classifier
+from abi_fast.diagnostics import classifier
 
 
-def _scikit_learn(x, labels, held_out, width):
-    network = MLPClassifier((width, width), max_iter=10_000, random_state=1)
+def _scikit_learn(x, labels, held_out, width, seed):
+    network = MLPClassifier((width, width), max_iter=10_000, random_state=seed)
     return network.fit(x, labels).predict(held_out)
 
 
@@ -23,5 +23,5 @@ def fold_accuracy(reference, draws, fold, scorer="numba"):
     x = x.astype(np.float32)
     labels = np.arange(len(x)) >= len(reference)
     train, test = list(KFold(5, shuffle=True, random_state=1).split(x))[fold]
-    predicted = SCORERS[scorer](x[train], labels[train], x[test], 10 * x.shape[1])
+    predicted = SCORERS[scorer](x[train], labels[train], x[test], 10 * x.shape[1], 1)
     return float(np.mean(predicted == labels[test]))

@@ -1,13 +1,16 @@
-"""scikit-learn's `MLPClassifier((width, width), max_iter=10_000, random_state=1)`, compiled.
+"""A small classifier that does as scikit-learn's ``MLPClassifier((width, width))`` does, compiled.
 
-It starts from the same weights and sees the same batches, so only rounding differs. Arrays are
-`[feature, row]`, with a last feature of ones that carries the bias.
+From one seed it starts with the same weights and, if the rows make whole batches, sees the same
+ones. Arrays are ``[feature, row]``, with a last feature of ones that carries the bias.
 """
 
 import itertools
+from typing import Any
 
 import numba
 import numpy as np
+
+from abi_fast.model.supports import Array
 
 BATCH = 200
 PENALTY = 1e-4
@@ -22,9 +25,9 @@ f32 = np.float32
 compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
-def fit_predict(x, labels, held_out, width):
-    """Train on whole batches of float32 rows, and return the held-out rows' labels."""
-    stream = np.random.RandomState(1)
+def fit_predict(x: Array, labels: Array, held_out: Array, width: int, seed: Any) -> Array:
+    """Train on float32 rows, and return the held-out rows' labels."""
+    stream = np.random.RandomState(seed)
     starts, penalties = [], []
     for inputs, outputs in itertools.pairwise([x.shape[1], width, width, 1]):
         bound = np.sqrt(6 / (inputs + outputs))
@@ -35,7 +38,7 @@ def fit_predict(x, labels, held_out, width):
     order, best, stalled = np.arange(len(x)), np.inf, 0
     for epoch in range(MAX_EPOCHS):
         order = order[stream.permutation(len(x))]
-        batches = order.reshape(-1, BATCH)
+        batches = np.resize(order, (-(-len(order) // BATCH), BATCH))
         loss = _epoch(x, labels, batches, width, weights, penalty, moments, epoch * len(batches))
         stalled = stalled + 1 if loss > best - TOLERANCE else 0
         best = min(best, loss)
@@ -48,7 +51,7 @@ def fit_predict(x, labels, held_out, width):
 
 
 @compiled
-def _layers(flat, features, width):
+def _layers(flat: Array, features: int, width: int) -> tuple[Array, Array, Array]:
     first, second = width * (features + 1), width * (features + width + 2)
     return (
         flat[:first].reshape(width, features + 1),
@@ -58,7 +61,16 @@ def _layers(flat, features, width):
 
 
 @compiled
-def _epoch(x, labels, batches, width, weights, penalty, moments, steps):
+def _epoch(
+    x: Array,
+    labels: Array,
+    batches: Array,
+    width: int,
+    weights: Array,
+    penalty: Array,
+    moments: Array,
+    steps: int,
+) -> float:
     features = x.shape[1]
     gradient = np.empty_like(weights)
     first, second, last = _layers(weights, features, width)
@@ -90,21 +102,21 @@ def _epoch(x, labels, batches, width, weights, penalty, moments, steps):
 
 
 @compiled
-def _rectify(activity):
+def _rectify(activity: Array) -> None:
     for unit in range(len(activity)):
         for row in range(BATCH):
             activity[unit, row] = max(activity[unit, row], f32(0))
 
 
 @compiled
-def _gate(error, activity):
+def _gate(error: Array, activity: Array) -> None:
     for unit in range(len(activity)):
         for row in range(BATCH):
             error[unit, row] *= f32(activity[unit, row] > 0)
 
 
 @compiled
-def _replace_logits_by_errors(logits, labels):
+def _replace_logits_by_errors(logits: Array, labels: Array) -> float:
     """Return the mean cross-entropy, with probabilities clipped as scikit-learn clips them."""
     loss, least = 0.0, np.finfo(f32).eps
     for row, label in enumerate(labels):
@@ -115,7 +127,9 @@ def _replace_logits_by_errors(logits, labels):
 
 
 @compiled
-def _adam(weights, gradient, penalty, mean, square, step):
+def _adam(
+    weights: Array, gradient: Array, penalty: Array, mean: Array, square: Array, step: int
+) -> Any:
     """Take one step, and return the penalty's part of the loss before it."""
     rate = f32(LEARNING_RATE * np.sqrt(1 - 0.999**step) / (1 - 0.9**step))
     loss = f32(0)
@@ -130,5 +144,5 @@ def _adam(weights, gradient, penalty, mean, square, step):
 
 
 @compiled
-def _flush(value):
+def _flush(value: Any) -> Any:
     return value if abs(value) > NEGLIGIBLE else f32(0)
