@@ -36,6 +36,7 @@ from abi_fast.neural.flow import Flow
 from abi_fast.neural.npe import npe
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
+from abi_fast.neural.summaries.architecture import SummaryNetwork
 
 __all__ = [
     "Autocorrelations",
@@ -69,6 +70,7 @@ __all__ = [
     "SimulationError",
     "Simulations",
     "StudentT",
+    "SummaryNetwork",
     "TruncatedNormal",
     "Uniform",
     "batched",

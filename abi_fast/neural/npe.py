@@ -1,7 +1,8 @@
 """Amortized neural posterior estimation (Papamakarios and Murray, 2016)."""
 
+import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,18 +10,37 @@ from numpy.typing import NDArray
 
 from abi_fast.backends import Device, backend_for
 from abi_fast.diagnostics.typicality import Typicality
+from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
+from abi_fast.neural.budgets import (
+    check_resumable,
+    default_simulations,
+    lengths_of,
+    online_training,
+)
 from abi_fast.neural.conditioning import Conditioning
 from abi_fast.neural.encoding import ParameterEncoder, continuous_supports
 from abi_fast.neural.ensemble import Training, fit_mixture
 from abi_fast.neural.held_out import held_out_calibration
+from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
-from abi_fast.neural.training_data import TrainingData, table_of, usable_rows
+from abi_fast.neural.summaries.architecture import SummaryNetwork
+from abi_fast.neural.summaries.conditioning import SummaryConditioning
+from abi_fast.neural.summaries.training import SummaryTraining
+from abi_fast.neural.trainer import TrainingRows
+from abi_fast.neural.training_data import (
+    TrainingData,
+    table_of,
+    usable_rows,
+)
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 logger = logging.getLogger(__name__)
+
+Contexts = Callable[[NDArray[Any]], NDArray[np.float32]]
+"""From a table's row numbers to what the flows are given."""
 
 
 def npe(
@@ -35,6 +55,10 @@ def npe(
     patience: int | None = 6,
     scaling: Literal["auto", "linear"] = "auto",
     supports: Mapping[str, tuple[float, float]] | None = None,
+    summary_network: SummaryNetwork | None = None,
+    seconds: float | None = None,
+    training_steps: int | None = None,
+    resume: Posterior | None = None,
     progress: bool | None = None,
     device: Device = None,
 ) -> Posterior:
@@ -43,6 +67,10 @@ def npe(
     A model is simulated ``simulations`` times (10,000 by default); of a table, that many first
     rows are used (all by default). Failed runs are counted and left out, which is right for any
     data set that was observed. The other keywords override the defaults: see docs/npe.md.
+
+    With ``trials=`` or ``steps=`` it learns summaries of the data, and by default simulates up to
+    50,000 times. A budget of ``seconds`` or ``training_steps`` makes it train online, on fresh
+    simulations, as does a posterior to ``resume``. See docs/trials-and-series.md.
 
     >>> import abi_fast as abi
     >>> coin = abi.batched(lambda rng, p: rng.binomial(10, p))
@@ -55,33 +83,84 @@ def npe(
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"npe takes a Model or Simulations, not {type(model).__name__}")
     limits = continuous_supports(model.prior, supports or {}, "npe")
-    if model.layout.lengths:
-        raise ValueError("npe needs data of one fixed shape: return summaries from the simulator")
     training = Training(recipes, epochs, batch_size, validation, patience)
-    seed, backend = resolve_seed(seed), backend_for(device)
-    table = table_of(model, simulations, seed, progress, backend)
+    seed, backend, bend = resolve_seed(seed), backend_for(device), scaling == "auto"
+    lengths = lengths_of(model)
+    if summary_network is not None and not (
+        isinstance(summary_network, SummaryNetwork) and lengths
+    ):
+        raise ValueError("summary_network must be a SummaryNetwork, for data of trials= or steps=")
+    online = online_training(
+        model, seed, backend, (simulations, training_steps, seconds), resume, training
+    )
+    if online:
+        table, validation = online.pilot, PILOT_HELD_OUT
+    else:
+        count = default_simulations(model) if simulations is None else simulations
+        table = table_of(model, count, seed, progress, backend)
+    if resume is not None:
+        check_resumable(resume, model, recipes or supports or summary_network or not bend)
     rows, weights = usable_rows(table)
-    if failed := int(table.failed.sum()):
-        logger.warning("%d of %d simulations failed, and are left out", failed, len(table))
+    parameters = resume._parameters if resume else ParameterEncoder.fit(limits, table, rows, bend)
 
-    parameters = ParameterEncoder.fit(limits, table, rows, bend=scaling == "auto")
-    conditioning = Conditioning.fit(table.layout, table.datasets, rows, bend=scaling == "auto")
+    def split(contexts: Contexts, validation: float | None) -> TrainingData:
+        return TrainingData(
+            lambda some: (parameters.encode(table.parameters[some]), contexts(some)),
+            rows,
+            weights,
+            validation,
+            stream_key(seed, "split"),
+            backend,
+        )
 
-    def encode(some: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        return parameters.encode(table.parameters[some]), conditioning.encode(table.datasets[some])
+    conditioning: Conditioning | SummaryConditioning
+    if lengths:
+        # The mixture is judged on the same rows, which the summary network has not trained on.
+        held_out = split(lambda some: np.empty((len(some), 0), "f"), validation).held_out_rows
+        validation = len(held_out) / len(rows)
+        start: Any = resume._conditioning if resume else summary_network or SummaryNetwork()
+        conditioning, summaries = SummaryTraining(
+            table, rows, weights, held_out, parameters, seed, backend.for_training
+        ).run(start, bend, online, progress)
+    elif resume:
+        conditioning = resume._conditioning
+    else:
+        conditioning = Conditioning.fit(table.layout, table.datasets, rows, bend)
 
-    data = TrainingData(encode, rows, weights, validation, stream_key(seed, "split"), backend)
-    mixture, history = fit_mixture(data, training, seed, progress)
+    def contexts(some: NDArray[Any]) -> NDArray[np.float32]:
+        return summaries[some] if lengths else conditioning.encode(table.datasets[some])
+
+    def fresh_rows(values: NDArray[Any], datasets: Datasets) -> TrainingRows:
+        tables = parameters.encode(values), conditioning.encode(datasets)
+        return TrainingRows(*(backend.asarray(one, np.float32) for one in tables))
+
+    data = split(contexts, validation)
+    if online:
+        flows = resume._mixture if resume else None
+        mixture, history = online.fit_mixture(data, fresh_rows, training, flows, progress)
+        simulated, failed = online.simulated, online.failed
+    else:
+        mixture, history = fit_mixture(data, training, seed, progress)
+        simulated, failed = len(table), int(table.failed.sum())
+    if failed:
+        logger.warning("%d of %d simulations failed, and are left out", failed, simulated)
     _, change = parameters.encode_with_log_derivative(table.parameters[data.held_out_rows])
     history = history.shifted(-data.held_out_shares @ change)
+    if resume and _loss_of(resume, table[data.held_out_rows]) < history.loss:
+        logger.warning("further training gave no better posterior, so the old one is kept")
+        return dataclasses.replace(resume, simulations=simulated, failed=failed)
     calibration = held_out_calibration(mixture, parameters, table, data, seed)
     if calibration and not calibration.passed:
         logger.warning("the posterior is %s. abi_fast.diagnose says more", calibration)
     typicality = Typicality.fit(
-        lambda some: conditioning.encode(table.datasets[some]),
+        contexts,
         rows,
         None if weights is None else weights[rows],
         generator(stream_key(seed, "typicality")),
     )
     parts = parameters, conditioning, mixture, typicality
-    return Posterior(table.prior, len(table), failed, history, calibration, *parts)
+    return Posterior(table.prior, simulated, failed, history, calibration, *parts)
+
+
+def _loss_of(posterior: Posterior, table: Simulations) -> float:
+    return -posterior.log_prob_many(table.parameters, table, outside="extrapolate").mean()

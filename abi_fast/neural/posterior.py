@@ -22,6 +22,7 @@ from abi_fast.neural.encoding import ParameterEncoder
 from abi_fast.neural.ensemble import History
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.scaling import Scaling
+from abi_fast.neural.summaries.conditioning import SummaryConditioning
 from abi_fast.seeds import Seed, resolve_seed
 from abi_fast.transforms import Unbounding
 
@@ -41,7 +42,7 @@ class Posterior:
     history: History
     calibration: Calibration | None
     _parameters: ParameterEncoder
-    _conditioning: Conditioning
+    _conditioning: Conditioning | SummaryConditioning
     _mixture: Mixture
     _typicality: Typicality
 
@@ -125,6 +126,17 @@ class Posterior:
             p_values[block] = self._typicality.p_values(self._conditioning.encode(datasets[block]))
         return np.where(is_far, 0, p_values)
 
+    def summaries(self, observed: Any, *, context: Any = None) -> NDArray[np.float64]:
+        """What the flows see of one data set: its learned summaries, or else its scaled columns.
+
+        The first learned ones estimate the parameters, on an unbounded scale.
+        """
+        return self._conditioning.encode(self.layout.read_one(observed, context))[0].astype(float)
+
+    def summaries_many(self, datasets: Any, *, context: Any = None) -> NDArray[np.float64]:
+        """The ``summaries`` of each of many data sets."""
+        return self._conditioning.encode(self.layout.read_many(datasets, context)).astype(float)
+
     def log_prob(
         self,
         parameters: Any,
@@ -186,6 +198,8 @@ class Posterior:
             "calibration": self.calibration and dataclasses.asdict(self.calibration),
             "mixture": mixture,
         }
+        if isinstance(self._conditioning, SummaryConditioning):
+            record["summary_network"] = self._conditioning.architecture.to_json()
         arrays |= storage.arrays_of("parameter_scaling", self._parameters.scaling)
         arrays |= storage.arrays_of("history", self.history) | self._conditioning.arrays()
         arrays |= storage.arrays_of("typicality", self._typicality)
@@ -196,6 +210,7 @@ class Posterior:
         record, arrays = saved.record, saved.arrays
         supports = [record_from_json(one, typing.get_args(Support)) for one in record["supports"]]
         scaling = storage.from_arrays("parameter_scaling", Scaling, arrays)
+        layout = DataLayout.from_json(record["layout"])
         return cls(
             Prior.from_json(record["prior"]),
             record["simulations"],
@@ -203,7 +218,9 @@ class Posterior:
             storage.from_arrays("history", History, arrays),
             record["calibration"] and Calibration.from_json(record["calibration"]),
             ParameterEncoder(Unbounding(supports), scaling),
-            Conditioning.put_together(DataLayout.from_json(record["layout"]), arrays),
+            SummaryConditioning.put_together(layout, record["summary_network"], arrays)
+            if layout.lengths
+            else Conditioning.put_together(layout, arrays),
             Mixture.put_together(record["mixture"], arrays),
             storage.from_arrays("typicality", Typicality, arrays),
         )

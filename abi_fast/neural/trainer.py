@@ -33,6 +33,7 @@ class Trainer:
     """AdamW with warm-up and linear decay, over ``total_rows`` rows in batches.
 
     It changes the weights of ``flows``, and keeps their running average in ``averaged``.
+    ``effort`` is a row's cost as a multiple of a flow's, if the gradient does more than a flow's.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Trainer:
         batch_size: int,
         total_rows: int,
         key: int,
+        effort: int = 1,
     ) -> None:
         self.flows = flows
         self.averaged = flows.select(range(len(flows)))
@@ -51,23 +53,28 @@ class Trainer:
         self.step = 0
         self._total_rows = total_rows
         self._key = key
+        self._work = batch_size * effort
         self._learning_rates = np.array(learning_rates)
         self._weight_decays = np.array(weight_decays)
 
         backend, (members, stride) = flows.backend, flows.weights.shape
-        self._parts, self._update_tasks = backend.training_tasks(members, batch_size, stride)
+        self._parts, self._update_tasks = backend.training_tasks(members, self._work, stride)
         counts = [architecture.offsets[-1] for architecture in flows.architectures]
         self._counts = backend.asarray(counts, np.int32)
         self._gradients = backend.xp.zeros((members, self._parts, stride), np.float32)
         self._squares = backend.xp.zeros((members, self._update_tasks), np.float32)
         self._moments = backend.xp.zeros((2, members, stride), np.float32)
 
+    def replan(self, total_steps: int) -> None:
+        """Let the learning rate reach zero after this many steps in all."""
+        self.total_steps, self._total_rows = total_steps, total_steps * self.batch_size
+
     def advance(self, rows: TrainingRows, end: int, members: Sequence[int]) -> NDArray[np.float64]:
         """Train ``members`` up to step ``end``. Returns every member's mean loss on the way."""
         backend = self.flows.backend
         losses = backend.xp.zeros((len(self.flows), self._parts))
         active = backend.asarray(members, np.int32)
-        cost = 3 * max(self.batch_size, 64) * self.flows.largest_size * len(members)
+        cost = 3 * max(self._work, 64) * self.flows.largest_size * len(members)
         steps_a_call = max(backend.work_per_call // cost, 1)
         rows_seen = min(end * self.batch_size, self._total_rows) - self.step * self.batch_size
         while self.step < end:

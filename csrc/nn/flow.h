@@ -168,8 +168,9 @@ class FlowDifferentiator {
     records_ = arena.floats(record_floats_ * flow.layers);
   }
 
-  // Returns the tile's loss, and adds its gradient to `gradient`.
-  ABI_FUNCTION float run(float* gradient, bool fresh, int rows) const {
+  // Returns the tile's loss, and adds its gradient to `gradient`. If there is a `by_context`, it
+  // gets the gradient of the conditioners' context, and by_features() is complete.
+  ABI_FUNCTION float run(float* gradient, bool fresh, int rows, Tile by_context = {}) const {
     enter_flow(flow_, state, rows);
     for (int layer = 0; layer < flow_.layers; ++layer) forward(layer, rows);
     const float loss = -sum_over_lanes(rows, [&](Index row) {
@@ -178,9 +179,14 @@ class FlowDifferentiator {
     for_each_cell(flow_.features, rows, [&](int feature, int row) {
       by_values_.set(feature, row, row_weights.get(0, row) * state.values.get(feature, row));
     });
-    for (int layer = flow_.layers - 1; layer >= 0; --layer) backward(layer, gradient, fresh, rows);
+    for (int layer = flow_.layers - 1; layer >= 0; --layer) {
+      backward(layer, gradient, fresh, rows, by_context);
+    }
     return loss;
   }
+
+  // The gradient of the features as they leave the front.
+  ABI_FUNCTION Tile by_features() const { return by_values_; }
 
  private:
   // What a layer's forward pass leaves for its backward one.
@@ -212,7 +218,8 @@ class FlowDifferentiator {
     move_to_noise(coupling, {record.parameters, false}, state, rows);
   }
 
-  ABI_FUNCTION void backward(int layer, float* gradient, bool fresh, int rows) const {
+  ABI_FUNCTION void backward(int layer, float* gradient, bool fresh, int rows,
+                             Tile by_context) const {
     const Coupling coupling = flow_.coupling(layer);
     const Record record = record_of(layer);
     for_each_cell(coupling.moved, rows, [&](int moved, int row) {
@@ -225,7 +232,12 @@ class FlowDifferentiator {
     show_kept(flow_, coupling, record.values, state.input, rows);
     perceptron_backward(coupling.conditioner, record.room, back_, state.input, record.parameters,
                         gradient + coupling.offset, fresh, rows);
-    if (layer == 0) return;
+    if (by_context) {
+      const Start so_far = layer == flow_.layers - 1 ? Start{} : by_context.as_start();
+      input_gradient(coupling.conditioner, back_, by_context, so_far, 0, flow_.context, rows);
+    } else if (layer == 0) {
+      return;
+    }
     input_gradient(coupling.conditioner, back_, by_kept_, {}, flow_.context, coupling.kept, rows);
     for_each_cell(coupling.kept, rows, [&](int kept, int row) {
       const int feature = coupling.order[kept];

@@ -62,10 +62,11 @@ ABI_ROUTINE void activate(const Activations& room, int layer, int width, int row
   });
 }
 
-// `start` holds the bias and the terms of the inputs before `first_input`.
+// Up to the last hidden units. `start` holds the bias and the terms of the inputs before
+// `first_input`.
 template <bool for_gradient>
-ABI_ROUTINE void perceptron_forward(const Perceptron& net, const Activations& room, Start start,
-                                    Tile input, int first_input, Tile out, int rows) {
+ABI_ROUTINE void hidden_forward(const Perceptron& net, const Activations& room, Start start,
+                                Tile input, int first_input, int rows) {
   const int width = net.width;
   add_inputs(net, room.derivatives_of(0), start, input, first_input, net.inputs - first_input,
              rows);
@@ -76,9 +77,15 @@ ABI_ROUTINE void perceptron_forward(const Perceptron& net, const Activations& ro
              room.units_of(layer - 1), width, width, rows);
     activate<true, for_gradient>(room, layer, width, rows);
   }
+}
+
+template <bool for_gradient>
+ABI_ROUTINE void perceptron_forward(const Perceptron& net, const Activations& room, Start start,
+                                    Tile input, int first_input, Tile out, int rows) {
+  hidden_forward<for_gradient>(net, room, start, input, first_input, rows);
   multiply(out, {net.weights + net.output_bias(), 1, false},
-           {net.weights + net.output_lines(), width, 1}, room.units_of(net.depth - 1), net.outputs,
-           width, rows);
+           {net.weights + net.output_lines(), net.width, 1}, room.units_of(net.depth - 1),
+           net.outputs, net.width, rows);
 }
 
 // Room that the backward passes of any number of perceptrons can share.
@@ -92,17 +99,11 @@ struct BackwardRoom {
   }
 };
 
-// Adds the tile's gradient of the weights to `gradient`. Leaves that of the first layer's sums in
-// back.by_sums, for input_gradient().
-ABI_ROUTINE void perceptron_backward(const Perceptron& net, const Activations& room,
-                                     const BackwardRoom& back, Tile input, Tile by_output,
-                                     float* gradient, bool fresh, int rows) {
+// From the gradient of the last hidden units, in back.by_units, as perceptron_backward().
+ABI_ROUTINE void hidden_backward(const Perceptron& net, const Activations& room,
+                                 const BackwardRoom& back, Tile input, float* gradient, bool fresh,
+                                 int rows) {
   const int width = net.width;
-  add_row_sums(gradient + net.output_bias(), fresh, by_output, net.outputs, rows);
-  multiply(back.by_units, {}, {net.weights + net.output_lines(), 1, width}, by_output, width,
-           net.outputs, rows);
-  add_outer_products(gradient + net.output_lines(), fresh, by_output, net.outputs,
-                     room.units_of(net.depth - 1), width, rows, back.spare);
   for (int layer = net.depth - 1; layer >= 0; --layer) {
     const Tile derivatives = room.derivatives_of(layer), by_units = back.by_units;
     const Tile by_sums = back.by_sums;
@@ -121,6 +122,20 @@ ABI_ROUTINE void perceptron_backward(const Perceptron& net, const Activations& r
                          back.spare);
     }
   }
+}
+
+// Adds the tile's gradient of the weights to `gradient`. Leaves that of the first layer's sums in
+// back.by_sums, for input_gradient().
+ABI_ROUTINE void perceptron_backward(const Perceptron& net, const Activations& room,
+                                     const BackwardRoom& back, Tile input, Tile by_output,
+                                     float* gradient, bool fresh, int rows) {
+  const int width = net.width;
+  add_row_sums(gradient + net.output_bias(), fresh, by_output, net.outputs, rows);
+  multiply(back.by_units, {}, {net.weights + net.output_lines(), 1, width}, by_output, width,
+           net.outputs, rows);
+  add_outer_products(gradient + net.output_lines(), fresh, by_output, net.outputs,
+                     room.units_of(net.depth - 1), width, rows, back.spare);
+  hidden_backward(net, room, back, input, gradient, fresh, rows);
 }
 
 // After perceptron_backward(): `start` plus the gradient of `count` inputs from `first` on.

@@ -1,0 +1,144 @@
+"""Training on simulations that are made as they are needed, and then dropped."""
+
+import functools
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast.backends import Backend
+from abi_fast.checks import positive_number, whole_number
+from abi_fast.model.datasets import Datasets
+from abi_fast.model.model import Model
+from abi_fast.model.simulations import Simulations
+from abi_fast.neural.ensemble import History, Training, _initial_members, stacked_shares
+from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.mixture import Mixture, mixed
+from abi_fast.neural.recipes import default_recipes
+from abi_fast.neural.schedule import Budget, Supply, train
+from abi_fast.neural.trainer import Trainer, TrainingRows
+from abi_fast.neural.training_data import LEAST_ROWS, TrainingData
+from abi_fast.seeds import stream_key
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_STEPS = 5_000
+FEW_STEPS = 200
+BATCH_SIZE = 256
+CHUNK_VALUES = 2**22
+PILOT_SIZES = 1_000, 10_000
+PILOT_HELD_OUT = 0.3
+REUSE = 4
+"""Steps that see each data set of trials or steps, which costs more to read than to train on."""
+RESUMED_RATE, RESUMED_DECAY = 3e-3, 0.01
+
+Encode = Callable[[NDArray[Any], Datasets], TrainingRows]
+"""From parameters and their data sets to rows on the device."""
+
+
+class Online:
+    """A stream of simulations that never repeat, and the budget for training on it.
+
+    ``simulated`` and ``failed`` count data sets, with those of any training that is resumed.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        seed: int,
+        backend: Backend,
+        limits: tuple[int | None, int | None, float | None],
+        counts: tuple[int, int] = (0, 0),
+    ) -> None:
+        simulations, steps, seconds = limits
+        if simulations is None and steps is None and seconds is None:
+            steps = DEFAULT_STEPS
+        self._steps = None if steps is None else whole_number("training_steps", steps)
+        self._deadline = None
+        if seconds is not None:
+            self._deadline = time.monotonic() + positive_number("seconds", seconds)
+        self.simulated, self.failed = counts
+        self._limit = None
+        if simulations is not None:
+            self._limit = self.simulated + whole_number("simulations", simulations, 1_000)
+        self._model, self._seed, self._backend = model, seed, backend
+        self._lengths = model.declared.trials or model.declared.steps
+
+    @functools.cached_property
+    def pilot(self) -> Simulations:
+        """The table that fixes the scales and judges the training. No step sees it."""
+        values = self._table(LEAST_ROWS).datasets.values.size / LEAST_ROWS
+        self._chunk = int(CHUNK_VALUES / values) + 1
+        size = min(max(self._chunk, PILOT_SIZES[0]), PILOT_SIZES[1])
+        return self._table(min(size, (self._limit - self.simulated) // 4) if self._limit else size)
+
+    def _table(self, count: int) -> Simulations:
+        seed = stream_key(self._seed, f"simulations from {self.simulated}")
+        table = self._model.simulate(count, seed, progress=False, device=self._backend)
+        self.simulated += count
+        self.failed += int(np.count_nonzero(table.failed))
+        return table
+
+    def plan(self, encode: Encode, batch_size: int, share: float = 1) -> tuple[Supply, Budget]:
+        """For one network's training, with a ``share`` of the time and simulations left."""
+        reuse = min(REUSE if self._lengths else 1, batch_size)
+        steps, deadline, now = self._steps, self._deadline, time.monotonic()
+        if self._limit:
+            affordable = int(share * (self._limit - self.simulated)) * reuse // batch_size
+            if not affordable:
+                raise ValueError(f"the simulations are too few for one batch of {batch_size:,}")
+            steps = min(affordable, steps or affordable)
+
+        def rows(steps: int) -> TrainingRows | None:
+            table = self._table(steps * batch_size // reuse)
+            ran: Any = ~table.failed if table.failed.any() else slice(None)
+            return (
+                None if table.failed.all() else encode(table.parameters[ran], table.datasets[ran])
+            )
+
+        supply = Supply(rows, self._chunk * reuse // batch_size + 1)
+        return supply, Budget(steps, deadline and now + share * (deadline - now))
+
+    def fit_mixture(
+        self,
+        data: TrainingData,
+        encode: Encode,
+        training: Training,
+        start: Mixture | None,
+        progress: bool | None,
+    ) -> tuple[Mixture, History]:
+        """As ``ensemble.fit_mixture``, from new flows or those of ``start``.
+
+        ``data`` is the pilot.
+        """
+        batch_size = training.batch_size or BATCH_SIZE
+        supply, budget = self.plan(encode, batch_size)
+        if start:
+            members = start.members
+            rates, decays = [RESUMED_RATE] * len(members), [RESUMED_DECAY] * len(members)
+        else:
+            # Fresh rows are not overfitted, so these are the recipes of a large table.
+            recipes = training.recipes or default_recipes(100_000, data.features, data.context)[:3]
+            members = _initial_members(recipes, data, self._seed)
+            rates = [recipe.learning_rate for recipe in recipes]
+            decays = [recipe.weight_decay for recipe in recipes]
+        rows, key = budget.planned_steps * batch_size, stream_key(self._seed, "order")
+        trainer = Trainer(FlowSet(members, data.backend), rates, decays, batch_size, rows, key)
+        held_out, row_shares = data.held_out, data.held_out_shares
+
+        def log_densities() -> Any:
+            return trainer.averaged.paired_log_density(held_out.features, held_out.contexts)
+
+        checks = train(trainer, budget, supply, log_densities, row_shares, "training", progress)
+        if trainer.step < FEW_STEPS and not start:
+            logger.warning("the budget allowed only %d training steps", trainer.step)
+        shares = stacked_shares(checks.log_densities, row_shares)
+        kept = np.flatnonzero(shares)
+        loss = -row_shares @ mixed(checks.log_densities[kept], shares[kept])
+        epochs = np.array(checks.steps) * batch_size / self.simulated
+        losses = np.array(checks.training_loss), np.array(checks.validation_loss)
+        mixture = Mixture([checks.members[index] for index in kept], shares[kept].tolist())
+        return mixture, History(epochs, *losses, shares, float(loss))

@@ -1,0 +1,109 @@
+"""Training within a budget of steps or seconds, on rows that may be new at each check."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abi_fast.backends import Array
+from abi_fast.neural.flow_set import Member
+from abi_fast.neural.trainer import Trainer, TrainingRows
+from abi_fast.progress import progress_bar
+
+CHECKS = 30
+FIRST_GUESS = 300
+"""Steps planned for a budget of time, until the first few have been timed."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """Training ends after ``steps``, or when ``time.monotonic()`` is ``deadline`` if sooner."""
+
+    steps: int | None
+    deadline: float | None = None
+
+    @property
+    def planned_steps(self) -> int:
+        return self.steps or FIRST_GUESS
+
+    def stretches(self, trainer: Trainer, longest: int) -> Iterator[int]:
+        """How many steps to make before each check. The decay is replanned to end on time."""
+        began = time.monotonic()
+        while trainer.step < trainer.total_steps:
+            stretch = min(-(-trainer.total_steps // CHECKS), trainer.total_steps - trainer.step)
+            # Under a deadline, no stretch is longer than those that have been timed.
+            yield min(stretch, longest, max(trainer.step, 2) if self.deadline else stretch)
+            if self.deadline:
+                share = (self.deadline - began) / (time.monotonic() - began)
+                affordable = max(int(trainer.step * share), trainer.step)
+                trainer.replan(min(affordable, self.steps or affordable))
+
+
+@dataclasses.dataclass(frozen=True)
+class Supply:
+    """``rows(steps)`` gives the rows for up to ``most_steps``, or ``None`` if all failed."""
+
+    rows: Callable[[int], TrainingRows | None]
+    most_steps: int
+
+
+@dataclasses.dataclass
+class Checks:
+    """Each member at its best, with its held-out log-densities, and the losses on the way."""
+
+    members: list[Member]
+    log_densities: NDArray[np.float64]
+    steps: list[int] = dataclasses.field(default_factory=list)
+    training_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
+    validation_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
+
+
+def train(
+    trainer: Trainer,
+    budget: Budget,
+    supply: Supply,
+    held_out: Callable[[], Array],
+    held_out_shares: NDArray[Any],
+    label: str,
+    progress: bool | None,
+) -> Checks:
+    """``held_out()`` gives the averaged members' log-densities of rows that they never see."""
+
+    def evaluate() -> NDArray[np.float64]:
+        each = trainer.flows.backend.to_host(held_out()).astype(np.float64)
+        # One row far in a tail must not decide which weights are kept.
+        floor = np.median(each, axis=1, keepdims=True) - 30 - 3 * trainer.flows.features
+        return np.fmax(each, floor)
+
+    checks = Checks(trainer.averaged.members(), evaluate())
+    everyone = range(len(checks.members))
+    losses = np.full(len(everyone), np.nan)
+
+    def check() -> None:
+        each = evaluate()
+        for index, member in enumerate(trainer.averaged.members()):
+            if (each[index] - checks.log_densities[index]) @ held_out_shares > 0:
+                checks.members[index], checks.log_densities[index] = member, each[index]
+        checks.steps.append(trainer.step)
+        checks.training_loss.append(losses)
+        checks.validation_loss.append(-each @ held_out_shares)
+
+    with progress_bar(trainer.total_steps, label, " steps", progress) as bar:
+        for stretch in budget.stretches(trainer, supply.most_steps):
+            if rows := supply.rows(stretch):
+                losses = trainer.advance(rows, trainer.step + stretch, everyone)
+            else:
+                trainer.step += stretch
+            del rows
+            bar.total = trainer.total_steps
+            bar.update(stretch)
+            due = (checks.steps or [0])[-1] + trainer.total_steps // CHECKS
+            if trainer.step >= min(due, trainer.total_steps):
+                check()
+    # A deadline can end the training between two checks.
+    if checks.steps[-1:] != [trainer.step]:
+        check()
+    return checks

@@ -1,0 +1,1 @@
+"""Learned summaries of data sets that are trials, or series of steps."""
