@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from abi_fast import display, export
+from abi_fast.backends import is_on_gpu, on_host
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
@@ -22,6 +23,7 @@ class Draws:
     """Equally weighted draws, ``(draws, d)`` for one data set or ``(datasets, draws, d)`` for many.
 
     ``atypical`` says, of the data set or of each, that the model seldom gives data like it.
+    Draws for data on a GPU are CuPy's arrays; ``np.asarray`` copies them to the host.
 
     >>> import abi_fast as abi
     >>> draws = Draws(abi.Prior(p=abi.Beta(1, 1)), [[0.25], [0.75]])
@@ -33,7 +35,7 @@ class Draws:
 
     def __init__(self, prior: Prior, values: Any, atypical: Any = False) -> None:
         self.prior = prior
-        self.values: Array = np.asarray(values, dtype=np.float64)
+        self.values: Array = values if is_on_gpu(values) else np.asarray(values, dtype=np.float64)
         if self.values.ndim not in (2, 3) or self.values.shape[-1] != prior.size:
             raise ValueError(
                 f"draws of {listed(prior.columns)} have shape (draws, {prior.size}) or "
@@ -64,7 +66,12 @@ class Draws:
         return len(self.values)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.values, dtype=dtype, copy=copy)
+        return np.array(on_host(self.values), dtype=dtype, copy=copy)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        """Lets ``cupy.asarray`` view draws that are on a GPU. Others do not have it."""
+        return self.values.__cuda_array_interface__  # type: ignore[attr-defined]
 
     def __getitem__(self, index: Any) -> Any:
         """A parameter or one element by name; or else a selection along the first axis."""
@@ -81,7 +88,7 @@ class Draws:
 
     def summary(self) -> Summary:
         """The mean, sd and quantiles of each column, as a table that prints."""
-        return Summary(self.prior, self.values, self.atypical)
+        return Summary(self.prior, on_host(self.values), self.atypical)
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each draw, indexed by draw, or by data set and draw."""
@@ -92,7 +99,7 @@ class Draws:
             index = pandas.MultiIndex.from_product(axes, names=["dataset", "draw"])
         else:
             index = pandas.RangeIndex(len(self), name="draw")
-        table = self.values.reshape(-1, self.prior.size)
+        table = on_host(self.values).reshape(-1, self.prior.size)
         frame = pandas.DataFrame(table, index, list(self.prior.columns), copy=True)
         for name in self.prior.names:
             if labels := self.prior.labels(name):

@@ -1,16 +1,21 @@
 """The map from parameters to unbounded numbers: the one owner of supports and their Jacobians."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from abi_fast.backends import Array
+from abi_fast.backends import Array, is_on_gpu
 from abi_fast.model.supports import Interval, Simplex, Support
 
 _TINY = float(np.finfo(np.float64).tiny)
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def _special(array: Array) -> Any:
+    return importlib.import_module("cupyx.scipy.special" if is_on_gpu(array) else "scipy.special")
 
 
 class _Line:
@@ -49,18 +54,14 @@ class _Segment(_Line):
         self.length = support.high - support.low
 
     def forward(self, values: Array) -> Array:
-        from scipy.special import ndtri
-
         # Measuring from the nearer limit keeps its precision.
         inside = values.clip(*self.interior)
         below, above = inside - self.low, self.high - inside
         share = np.maximum(np.minimum(below, above) / self.length, _TINY)
-        return np.copysign(ndtri(share), below - above)
+        return np.copysign(_special(share).ndtri(share), below - above)
 
     def inverse(self, free: Array) -> Array:
-        from scipy.special import ndtr
-
-        distance = self.length * ndtr(-np.abs(free))
+        distance = self.length * _special(free).ndtr(-np.abs(free))
         return np.where(free < 0, self.low + distance, self.high - distance).clip(*self.interior)
 
     def log_derivative(self, free: Array) -> Array:

@@ -17,11 +17,12 @@ from abi_fast.models.native import NativeSimulator
 TILE_VALUES = 2048
 
 
-def can_fuse(model: Model, features: Features, options: Options) -> bool:
+def can_fuse(model: Model, features: Features, options: Options, backend: Backend) -> bool:
     """Whether a ``FusedSource`` serves. It gives the same result as a ``ModelSource``."""
     layout, prior = features.layout, model.prior
+    kinds = CompiledSimulator | NativeSimulator if backend.name == "cpu" else NativeSimulator
     return (
-        isinstance(model.simulator, CompiledSimulator | NativeSimulator)
+        isinstance(model.simulator, kinds)
         and prior.native_table is not None
         and not any(map(prior.labels, prior.names))
         and not (layout.lengths or layout.context)
@@ -33,9 +34,8 @@ def can_fuse(model: Model, features: Features, options: Options) -> bool:
 class FusedSource(ModelSource):
     """After its pilot, it stores nothing but a tile of rows a thread, and what passes."""
 
-    @property
-    def largest(self) -> int:
-        return 2**25 // (self.simulation.model.prior.size + self.features.width) * 2
+    def largest(self, backend: Backend) -> int:
+        return backend.values_per_call // (self.simulation.model.prior.size + self.features.width)
 
     @cached_property
     def _kernel(self) -> tuple[str, int, Array | None]:

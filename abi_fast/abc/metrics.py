@@ -11,7 +11,7 @@ import numpy as np
 from abi_fast.abc.features import Features
 from abi_fast.abc.options import Options
 from abi_fast.abc.summaries import for_each_row
-from abi_fast.backends import Array
+from abi_fast.backends import Array, on_host
 from abi_fast.neural.scaling import robust_centre_and_spread
 
 #: The limit that every simulation passes, unless it failed.
@@ -58,7 +58,7 @@ class Metric:
         """The same scores without ``function``: a table of its results, measured from zero."""
         if self.function is None:
             return table, self
-        scores = np.full((len(table), 1), np.nan)
+        table, scores = on_host(table), np.full((len(table), 1), np.nan)
         if (ran := np.isfinite(table).all(axis=1)).any():
             rows = table[ran].astype(np.float64).reshape(ran.sum(), *self.shape)
             observed = self.observed.reshape(self.shape)[()].copy()

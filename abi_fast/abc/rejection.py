@@ -12,7 +12,7 @@ from abi_fast.abc.results import AbcDraws, Answer, NoMatchError, Question, stack
 from abi_fast.abc.selection import Nearest, Within
 from abi_fast.abc.sources import ModelSource, Simulation, Source, TableSource
 from abi_fast.abc.summaries import SummaryOption
-from abi_fast.backends import Array, Backend, cpu_backend
+from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
@@ -42,6 +42,7 @@ def rejection(
     outside: Outside = "raise",
     seed: Seed = None,
     progress: bool | None = None,
+    device: Device = None,
 ) -> AbcDraws:
     """The parameters of those simulations, of a model or in a table, that match ``observed``.
 
@@ -62,9 +63,11 @@ def rejection(
     >>> round(float(draws["p"].mean()), 2), round(draws.acceptance, 2)
     (0.67, 0.09)
     """
-    run = _Run(model, simulations, epsilon, keep, summary, distance, scale, adjust, outside, seed)
+    data = _arrays(model, observed)
+    choices = epsilon, keep, summary, distance, scale, adjust, outside
+    run = _Run(model, simulations, *choices, seed, backend_for(device, *data))
     (answer,) = run.answers(lambda layout: layout.read_one(observed, context, True), progress)
-    return AbcDraws(model.prior, answer)
+    return AbcDraws(model.prior, answer.at(home_of(*data)))
 
 
 def rejection_many(
@@ -82,6 +85,7 @@ def rejection_many(
     outside: Outside = "raise",
     seed: Seed = None,
     progress: bool | None = None,
+    device: Device = None,
 ) -> AbcDraws:
     """``rejection`` for each of many data sets, from the same simulations.
 
@@ -94,9 +98,16 @@ def rejection_many(
     >>> abi.rejection_many(table, [-2.0, 2.0], keep=4_000)["mean"].mean(axis=1).round(1)
     array([-1.,  1.])
     """
-    run = _Run(model, simulations, epsilon, keep, summary, distance, scale, adjust, outside, seed)
+    data = _arrays(model, datasets)
+    choices = epsilon, keep, summary, distance, scale, adjust, outside
+    run = _Run(model, simulations, *choices, seed, backend_for(device, *data))
     answers = run.answers(lambda layout: layout.read_many(datasets, context, True), progress)
-    return AbcDraws(model.prior, stacked(answers))
+    return AbcDraws(model.prior, stacked(answers).at(home_of(*data)))
+
+
+def _arrays(model: Model | Simulations, observed: Any) -> list[Any]:
+    """The data whose place decides that of the work and of the draws."""
+    return [observed, model.resident[1].values] if isinstance(model, Simulations) else [observed]
 
 
 class _Run:
@@ -114,6 +125,7 @@ class _Run:
         adjust: Adjust,
         outside: Outside,
         seed: Seed,
+        backend: Backend,
     ) -> None:
         self.count = _simulation_count(model, simulations)
         if epsilon is not None and keep is not None:
@@ -123,8 +135,8 @@ class _Run:
         self.options = Options.checked(
             model.prior, summary, distance, scale, epsilon, adjust, outside
         )
-        self.model, self.seed = model, resolve_seed(seed)
-        self.backend: Backend = cpu_backend()
+        self.model = model.on(backend) if isinstance(model, Model) else model
+        self.seed, self.backend = resolve_seed(seed), backend
         self._weights = model.importance_weights() if isinstance(model, Simulations) else None
         self._head: tuple[Array, Datasets] | None = None
 
@@ -144,7 +156,7 @@ class _Run:
             raise ValueError("there is no data set to answer")
         if isinstance(model, Simulations):
             # Rounded as the table was, so that 0.1 matches 0.1.
-            rounded = observed.values.astype(model.datasets.values.dtype)
+            rounded = observed.values.astype(model.resident[1].values.dtype)
             observed = Datasets(rounded, observed.offsets, observed.context)
         groups = self._groups(observed)
         answers: dict[int, Answer] = {}
@@ -173,7 +185,7 @@ class _Run:
         simulation = Simulation.seeded(self.model, self.seed)
         kind = (
             FusedSource
-            if is_alone and can_fuse(self.model, features, self.options)
+            if is_alone and can_fuse(self.model, features, self.options, self.backend)
             else ModelSource
         )
         return kind(simulation, self.count, like, features, keeps_features, self._head)
@@ -195,7 +207,8 @@ class _Run:
             else Within(metric, metric.limit(options.epsilon or 0))
             for metric in metrics
         ]
-        largest = source.largest if not callable(options.distance) else min(source.largest, 2**14)
+        largest = source.largest(backend)
+        largest = min(largest, 2**14) if callable(options.distance) else largest
         for start, stop in paced_ranges(source.count, source.unit, largest):
             found = source.sift(start, stop, [one.criterion for one in selections], backend)
             for selection, kept in zip(selections, found, strict=True):

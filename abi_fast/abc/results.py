@@ -9,7 +9,7 @@ from abi_fast.abc.features import Features
 from abi_fast.abc.metrics import Metric, Spread
 from abi_fast.abc.options import Options
 from abi_fast.abc.sources import Particles
-from abi_fast.backends import Array
+from abi_fast.backends import Array, Backend
 from abi_fast.draws import Draws
 from abi_fast.model.prior import Prior
 
@@ -39,6 +39,11 @@ class Answer(NamedTuple):
     accepted: int
     effective_size: float
     atypical: bool
+
+    def at(self, home: Backend) -> "Answer":
+        """With its arrays on that device."""
+        values, distances = home.asarray(self.values, np.float64), home.asarray(self.distances)
+        return self._replace(values=values, distances=distances)
 
 
 class AbcDraws(Draws):

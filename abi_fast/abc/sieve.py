@@ -111,7 +111,9 @@ def launch_sieve(
         capacity = max(found)
 
     def packed(slots: Array) -> Array:
-        on_host = backend.to_host(slots)
-        return np.concatenate([on_host[task, :count] for task, count in enumerate(found)])
+        if backend.name == "cpu":
+            return np.concatenate([slots[task, :count] for task, count in enumerate(found)])
+        # A GPU has a thousand tasks, whose mostly empty slots are not worth bringing over.
+        return backend.to_host(slots[xp.arange(capacity) < counts[:, None]])
 
     return Kept(np.zeros(sum(found)) if scores is None else packed(scores), packed(records))

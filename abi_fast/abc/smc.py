@@ -21,7 +21,7 @@ from abi_fast.abc.results import (
 )
 from abi_fast.abc.sources import Particles, Simulation, chunk_rows
 from abi_fast.abc.summaries import SummaryOption
-from abi_fast.backends import Array, Backend, cpu_backend
+from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
@@ -76,6 +76,7 @@ def smc_abc(
     outside: Outside = "raise",
     seed: Seed = None,
     progress: bool | None = None,
+    device: Device = None,
 ) -> SmcDraws:
     """``particles`` draws at the least tolerance that ``simulations`` runs can reach.
 
@@ -111,8 +112,10 @@ def smc_abc(
         raise ValueError(f"simulations must be more than the {particles:,} particles")
     options = Options.checked(model.prior, summary, distance, scale, epsilon, adjust, outside)
     seed, like = resolve_seed(seed), model.layout.read_one(observed, context, any_length=True)
+    backend = backend_for(device, observed)
     with progress_bar(budget, "SMC-ABC", " simulations", progress) as bar:
-        return _Sampler(model, like, options, seed, cpu_backend(), bar).run(budget, particles)
+        sampler = _Sampler(model.on(backend), like, options, seed, backend, bar)
+        return sampler.run(budget, particles, home_of(observed))
 
 
 class _Block(NamedTuple):
@@ -137,7 +140,7 @@ class _Sampler:
         self.key, self.rng = stream_key(seed, "proposal"), generator(stream_key(seed, "particles"))
         self.proposed = self.used = 0
 
-    def run(self, budget: int, particles: int) -> SmcDraws:
+    def run(self, budget: int, particles: int, home: Backend) -> SmcDraws:
         options, proposal = self.options, Proposal(self.embedding)
         count = min(max(3 * particles, 64), budget)
         block = self._block(proposal, min(count, self.chunk))
@@ -170,7 +173,7 @@ class _Sampler:
                 population = region.rescaled(population, Spread(sample))
         stopped: Stopped = "budget" if self.used >= budget else "generations"
         question = Question(0, self.prior, options, self.features, spread)
-        answer = self._answer(question, region, population, epsilon, particles)
+        answer = self._answer(question, region, population, epsilon, particles).at(home)
         return SmcDraws(self.prior, answer, generations, "tolerance" if is_lowest else stopped)
 
     def _next_count(self, last: Generation, particles: int, budget: int) -> int:

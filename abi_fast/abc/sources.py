@@ -13,7 +13,7 @@ import numpy as np
 from abi_fast.abc.features import Features
 from abi_fast.abc.metrics import Spread
 from abi_fast.abc.sieve import Criterion, Kept, sift_table
-from abi_fast.backends import Array, Backend
+from abi_fast.backends import Array, Backend, on_host
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
@@ -39,8 +39,7 @@ class Source(ABC):
     chunk: int
     """Rows whose arrays stay in cache."""
 
-    @property
-    def largest(self) -> int:
+    def largest(self, backend: Backend) -> int:
         """The most rows to sift in one call."""
         return self.chunk
 
@@ -175,7 +174,7 @@ class TableSource(Source):
         keeps_features: bool,
     ) -> None:
         self.features, self.keeps_features = features, keeps_features
-        self.parameters, self.datasets, self.weights = table.parameters, table.datasets, weights
+        (self.parameters, self.datasets), self.weights = table.resident, weights
         usable = _usable_rows(table, weights, like)
         if usable is not None:
             self.parameters, self.datasets = self.parameters[usable], self.datasets[usable]
@@ -186,6 +185,9 @@ class TableSource(Source):
         width = max(features.width, features.length * values.shape[1])
         self.chunk = 2**23 if is_read_in_place else CHUNK_VALUES // width + 1
 
+    def largest(self, backend: Backend) -> int:
+        return min(self.chunk, backend.values_per_call // (self.features.width + 2))
+
     def pilot(self, rows: int, backend: Backend) -> Spread:
         # One row from each of many stretches, as the table may be sorted.
         edges = np.linspace(0, self.count, min(rows, self.count) + 1).astype(np.int64)
@@ -193,7 +195,7 @@ class TableSource(Source):
 
     def _features_at(self, rows: Array, backend: Backend) -> Array:
         parts = np.array_split(rows, min(len(rows) // self.chunk + 1, len(rows)))
-        return np.vstack([self.features(self.datasets[part], backend) for part in parts])
+        return np.vstack([on_host(self.features(self.datasets[part], backend)) for part in parts])
 
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
@@ -209,7 +211,7 @@ class TableSource(Source):
         if self.keeps_features and len(rows):
             features = self._features_at(rows, backend).astype(np.float64)
         weights = None if self.weights is None else self.weights[rows]
-        return Particles(self.parameters[rows], features, kept.scores, weights)
+        return Particles(on_host(self.parameters[rows]), features, kept.scores, weights)
 
     def ranks(self, kept: Kept) -> Array:
         """A hash of the row's number, as the table may be sorted."""

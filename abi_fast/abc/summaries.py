@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from abi_fast.backends import Array, Backend, Call
+from abi_fast.backends import Array, Backend, Call, on_host
 from abi_fast.checks import whole_number
 from abi_fast.model.simulators import BatchedSimulator, CompiledSimulator, Simulator
 from abi_fast.model.tables import listed
@@ -133,7 +133,7 @@ def summarize(summary: Summary, data: Array, backend: Backend) -> Array:
     """A float64 row for each data set along the first axis of ``data``."""
     if not isinstance(summary, BuiltInSummary):
         # A copy, as the function may sort or otherwise change what it is given.
-        return for_each_row("summary", summary, np.array(data, np.float64))
+        return for_each_row("summary", summary, np.array(on_host(data), np.float64))
     stack = backend.asarray(data.reshape(len(data), (*data.shape, 1)[1], -1), np.float64)
     return backend.to_host(summary.of_stack(stack, backend)).reshape(len(data), -1)
 

@@ -22,6 +22,11 @@ class Backend(abc.ABC):
         """Multiply-adds that take about a tenth of a second, so that Ctrl-C is answered."""
 
     @property
+    @abc.abstractmethod
+    def values_per_call(self) -> int:
+        """The most float64 values that one launch should be able to leave behind."""
+
+    @property
     def for_training(self) -> "Backend":
         """This device with the tiles that suit a batch. It shares arrays, but not scratch sizes."""
         return self

@@ -21,6 +21,7 @@ class CpuBackend(Backend):
     name = "cpu"
     xp = np
     work_per_call = 5_000_000_000
+    values_per_call = 2**26
 
     def __init__(self, instruction_set: str | None = None) -> None:
         available = _native.instruction_sets()

@@ -56,6 +56,10 @@ class CudaBackend(Backend):
         # Callers hold at most a byte for every 64 multiply-adds, so this bounds memory too.
         return min(200_000_000_000, 8 * self.free_bytes())
 
+    @property
+    def values_per_call(self) -> int:
+        return self.free_bytes() // 64
+
     def tasks_for(self, items: int, grain: int) -> int:
         return min(-(-items // min(grain, BLOCK_THREADS)), 8 * self._processors)
 

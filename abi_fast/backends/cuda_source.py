@@ -15,11 +15,13 @@ BLOCK_THREADS = 256
 
 @functools.cache
 def families() -> dict[str, str]:
-    """The header in ``kernels/`` that lists each kernel."""
+    """The header in ``kernels/`` that lists each kernel. One that uses ``cpu/`` is left out."""
+    texts = {header.stem: header.read_text("utf-8") for header in HEADERS.glob("kernels/*.h")}
     return {
-        kernel: header.stem
-        for header in sorted(HEADERS.glob("kernels/*.h"))
-        for kernel in re.findall(r"\bKERNEL\((\w+),", header.read_text("utf-8"))
+        kernel: family
+        for family, text in texts.items()
+        if '#include "cpu/' not in text
+        for kernel in re.findall(r"\bKERNEL\((\w+),", text)
     }
 
 

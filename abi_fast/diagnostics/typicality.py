@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from abi_fast.backends import beside, is_on_gpu, on_host
 from abi_fast.model.supports import Array
 
 FALSE_ALARM_RATE = 0.01
@@ -66,17 +67,17 @@ class Typicality:
 
     def p_values(self, vectors: Array) -> Array:
         """For each row, the share of the model's data sets that are at least as surprising."""
-        below = self.scores.searchsorted(self._surprise(vectors))
+        below = self.scores.searchsorted(on_host(self._surprise(vectors)))
         return (len(self.scores) + 1 - below) / (len(self.scores) + 1)
 
     def is_atypical(self, vectors: Array) -> Array:
         """Whether each p-value is at most the stated rate."""
         place = int(FALSE_ALARM_RATE * (len(self.scores) + 1))
-        return self._surprise(vectors) > (self.scores[-place] if place else np.inf)
+        return on_host(self._surprise(vectors)) > (self.scores[-place] if place else np.inf)
 
     def _surprise(self, vectors: Array) -> Array:
-        reduced = _reduced(vectors, self.centre, self.rotation)
-        mixture = self.whitening, self.shifts, self.costs
+        reduced = _reduced(vectors, beside(vectors, self.centre), beside(vectors, self.rotation))
+        mixture = [beside(vectors, part) for part in (self.whitening, self.shifts, self.costs)]
         step = BLOCK_VALUES // len(self.shifts)
         if len(reduced) <= step:
             return _costs(reduced, *mixture).min(axis=1)
@@ -111,15 +112,20 @@ def _reduced(vectors: Array, centre: Array, rotation: Array) -> Array:
         return vectors - centre
     rotated = (_thinned(vectors) - centre) @ rotation
     rest = rotated[:, MOST_AXES:]
-    rotated[:, MOST_AXES] = np.log1p(np.vecdot(rest, rest))
+    rotated[:, MOST_AXES] = np.log1p(_squared_lengths(rest))
     rotated[:, MOST_AXES + 1] = np.abs(vectors).max(axis=1)
     return rotated[:, : MOST_AXES + 2]
+
+
+def _squared_lengths(table: Array) -> Array:
+    # NumPy does not hand vecdot over to CuPy.
+    return (table * table).sum(axis=-1) if is_on_gpu(table) else np.vecdot(table, table)
 
 
 def _costs(table: Array, whitening: Array, shifts: Array, costs: Array) -> Array:
     """Twice each row's negative log-density under each component, up to a constant."""
     whitened = (table @ whitening - shifts).reshape(len(table), len(costs), -1)
-    return np.vecdot(whitened, whitened) + costs
+    return _squared_lengths(whitened) + costs
 
 
 def _mixture(table: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:

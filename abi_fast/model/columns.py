@@ -7,6 +7,7 @@ from numbers import Real as Number
 
 import numpy as np
 
+from abi_fast.backends import beside
 from abi_fast.model.labels import Label, checked_labels, codes_of
 from abi_fast.model.supports import Array, Discrete, Integers, Simplex, Support
 from abi_fast.model.tables import listed
@@ -108,14 +109,14 @@ class Rules:
     def allowed(self, block: Array) -> Array:
         """Which entries of ``block`` their column allows."""
         if self._is_limited:
-            allowed = (block >= self._low) & (block <= self._high)
+            allowed = (block >= beside(block, self._low)) & (block <= beside(block, self._high))
         else:
             allowed = np.isfinite(block)
         if self._has_counts:
-            allowed &= (np.rint(block) == block) | self._real
+            allowed &= (np.rint(block) == block) | beside(block, self._real)
         for column, codes in self._codes.items():
-            values = block[:, column]
-            allowed[:, column] = codes.take(codes.searchsorted(values), mode="clip") == values
+            values, known = block[:, column], beside(block, codes)
+            allowed[:, column] = known.take(known[:-1].searchsorted(values)) == values
         return self._or_missing(allowed, block)
 
     def present(self, block: Array) -> Array:
@@ -123,7 +124,9 @@ class Rules:
         return self._or_missing(np.isfinite(block), block)
 
     def _or_missing(self, mask: Array, block: Array) -> Array:
-        return mask | (np.isnan(block) & self._missing) if self._has_missing else mask
+        if not self._has_missing:
+            return mask
+        return mask | (np.isnan(block) & beside(block, self._missing))
 
     def complaint(self, column: int, value: float) -> str:
         """Why ``column`` does not allow ``value``."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from abi_fast.backends import home_of, is_on_gpu
 from abi_fast.model.columns import labels_of
 from abi_fast.model.datasets import Datasets, offsets_of
 from abi_fast.model.design import Design
@@ -35,8 +36,13 @@ def one_dataset(layout: "DataLayout", observed: Any) -> Rows:
     return values, np.array([0, len(values)])
 
 
-def many_datasets(layout: "DataLayout", datasets: Any) -> Rows:
-    """The values and offsets of data sets along a leading axis, or in a list."""
+def many_datasets(layout: "DataLayout", datasets: Any, resident: bool = False) -> Rows:
+    """The values and offsets of data sets along a leading axis, or in a list.
+
+    If ``resident``, a GPU's array of data sets of one fixed shape stays there.
+    """
+    if resident and is_on_gpu(datasets) and layout.lengths is None:
+        return _by_position(layout, home_of(datasets).asarray(datasets), 1, many=True), None
     if isinstance(datasets, Datasets):
         has_rows = datasets.offsets is not None
         if datasets.values.shape[1] != len(layout.columns) or has_rows != bool(layout.lengths):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.backends import on_host
 from abi_fast.model import intake
 from abi_fast.model.columns import Count, Kind, Real, Rules, kinds_of
 from abi_fast.model.datasets import Datasets
@@ -89,12 +90,17 @@ class DataLayout:
         values, offsets = intake.one_dataset(self, observed)
         return self._checked(Datasets(values, offsets, self.read_context(context, 1)), any_length)
 
-    def read_many(self, datasets: Any, context: Any = None, any_length: bool = False) -> Datasets:
-        """Data sets along a leading axis or in a list, checked. Float arrays are not copied."""
+    def read_many(
+        self, datasets: Any, context: Any = None, any_length: bool = False, resident: bool = False
+    ) -> Datasets:
+        """Data sets along a leading axis or in a list, checked. Float arrays are not copied.
+
+        With ``resident``, the values of data of one fixed shape are left on their GPU.
+        """
         datasets = getattr(datasets, "__datasets__", datasets)
         if context is None and isinstance(datasets, Datasets) and self.context:
             context = datasets.context
-        values, offsets = intake.many_datasets(self, datasets)
+        values, offsets = intake.many_datasets(self, datasets, resident)
         count = len(values) if offsets is None else len(offsets) - 1
         read = Datasets(values, offsets, self.read_context(context, count))
         return self._checked(read, any_length)
@@ -150,7 +156,7 @@ class DataLayout:
             allowed = rules.allowed(block)
             if allowed.all():
                 continue
-            rows, columns = np.divmod(np.flatnonzero(~allowed), block.shape[1])
+            rows, columns = np.divmod(on_host(np.flatnonzero(~allowed)), block.shape[1])
             owners = datasets.owners(start + rows)
             faults = np.arange(len(rows)) if skipped is None else np.flatnonzero(~skipped[owners])
             if len(faults):
@@ -168,7 +174,8 @@ class DataLayout:
         for start, block in datasets.blocks():
             present = rules.present(block)
             if not present.all():
-                failed[datasets.owners(start + np.flatnonzero(~present) // block.shape[1])] = True
+                rows = on_host(np.flatnonzero(~present)) // block.shape[1]
+                failed[datasets.owners(start + rows)] = True
         return failed
 
     def resolved(self, datasets: Datasets, failed: Array) -> "DataLayout":
@@ -187,7 +194,7 @@ class DataLayout:
             whole &= _in_every_row(np.rint(outputs) == outputs)
             negative |= ~_in_every_row(outputs >= 0)
             if not fractional_scale.all():
-                fractional_scale |= (np.abs(outputs) < largest).any(axis=0)
+                fractional_scale |= on_host((np.abs(outputs) < largest).any(axis=0))
         choices = {False: Count(), True: Count(low=-math.inf)}
         real = Real()
         found = zip(self.output_kinds, whole & fractional_scale, negative.tolist(), strict=True)
@@ -232,4 +239,4 @@ class DataLayout:
 
 def _in_every_row(mask: Array) -> Array | np.bool_:
     # A reduction along the rows of a narrow table is far slower than one over all of it.
-    return np.True_ if mask.all() else mask.all(axis=0)
+    return np.True_ if mask.all() else on_host(mask.all(axis=0))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.backends import on_host
 from abi_fast.checks import whole_number
 from abi_fast.model.labels import Label, are_text
 from abi_fast.model.scipy_distribution import as_distribution
@@ -131,6 +132,7 @@ class Prior:
         labels = self.labels(name)
         if not labels:
             return values
+        values = on_host(values)
         if np.isnan(values).any():  # The draws of a data set that was not answered.
             return np.array([*labels, None])[np.nan_to_num(values, nan=-1).astype(np.intp)]
         return np.array(labels)[values.astype(np.intp)]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from abi_fast.backends import on_host
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array, Interval, Simplex
 from abi_fast.model.tables import listed
@@ -32,7 +33,7 @@ def mismatch(table: Array, prior: Prior) -> str | None:
     rng = np.random.default_rng(0)
     # One row from each of `most` stretches: sorted and periodic tables are sampled fairly.
     edges = np.linspace(0, len(table), min(most, len(table)) + 1).astype(np.int64)
-    sample = table[rng.integers(edges[:-1], edges[1:])]
+    sample = on_host(table[rng.integers(edges[:-1], edges[1:])])
     reference = prior.draw(0, 0, min(max(4 * len(sample), 2_000), 2 * most))
     _match_precision(sample, reference)
     effective = _effective_rows(sample, prior)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.backends import is_on_gpu, on_host
 from abi_fast.model import intake
 from abi_fast.model.datasets import Datasets, as_selection
 from abi_fast.model.declarations import Declarations, Length, Outputs
@@ -13,6 +14,7 @@ from abi_fast.model.design import Design
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.provenance import mismatch
+from abi_fast.model.resident import parameter_table
 from abi_fast.model.supports import Array, Discrete, Integers, Interval
 from abi_fast.model.tables import as_array, listed, named_columns
 
@@ -25,7 +27,7 @@ class Simulations:
 
     Keep the rows of failed runs, with NaN for their data. The declarations are those of ``Model``;
     ``context_values`` holds each row's context. Give ``proposal`` if the parameters were drawn
-    from that and not from ``prior``. Float arrays are held, not copied.
+    from that and not from ``prior``. Float arrays are held, not copied: CuPy's too, for ABC.
 
     >>> import abi_fast as abi
     >>> prior = abi.Prior(p=abi.Beta(1, 1))
@@ -50,9 +52,9 @@ class Simulations:
         declared = Declarations.checked(prior, outputs, trials, steps, covariates, context)
         if proposal is not None and getattr(proposal, "shapes", None) != prior.shapes:
             raise ValueError(f"proposal must be a Prior of {listed(prior.columns)}, not {proposal}")
-        table = _restored_limits(prior, prior.as_matrix(parameters))
+        table = _restored_limits(prior, parameter_table(prior, parameters))
         layout = _layout_of(declared, data)
-        values, offsets = intake.many_datasets(layout, data)
+        values, offsets = intake.many_datasets(layout, data, resident=True)
         count = len(values) if offsets is None else len(offsets) - 1
         if count != len(table):
             raise ValueError(f"there are {len(table):,} rows of parameters and {count:,} data sets")
@@ -89,7 +91,8 @@ class Simulations:
         proposal: Prior | None,
     ) -> None:
         self.prior, self.proposal = prior, proposal
-        self.parameters, self.datasets = parameters, datasets
+        #: The parameters and data sets where they were given, which may be on a GPU.
+        self.resident = parameters, datasets
         #: The names that ``Model.simulate`` was given values for.
         self.given: tuple[str, ...] = ()
         self.failed: Array = layout.failed(datasets)
@@ -98,9 +101,20 @@ class Simulations:
             layout.check_values(datasets, skipped=self.failed)
 
     @cached_property
+    def parameters(self) -> Array:
+        """``(n, d)``, on the host."""
+        return on_host(self.resident[0])
+
+    @cached_property
+    def datasets(self) -> Datasets:
+        """The data as one table, on the host."""
+        held = self.resident[1]
+        return Datasets(on_host(held.values), held.offsets, held.context)
+
+    @cached_property
     def layout(self) -> DataLayout:
         """The layout of the data, with the kinds of undeclared columns taken from them."""
-        return self._declared.resolved(self.datasets, self.failed)
+        return self._declared.resolved(self.resident[1], self.failed)
 
     @cached_property
     def data(self) -> Array | list[Array]:
@@ -110,7 +124,7 @@ class Simulations:
     @property
     def context(self) -> Array:
         """The known inputs of each data set, ``(n, k)``."""
-        return self.datasets.context
+        return self.resident[1].context
 
     @property
     def __datasets__(self) -> Datasets:
@@ -118,7 +132,7 @@ class Simulations:
         return self.datasets
 
     def __len__(self) -> int:
-        return len(self.parameters)
+        return len(self.resident[0])
 
     def __getitem__(self, index: Any) -> Any:
         """A parameter's values by name, or the table of some rows."""
@@ -127,8 +141,8 @@ class Simulations:
         index = as_selection(index, len(self))
         return self.of_datasets(
             self.prior,
-            self.parameters[index],
-            self.datasets[index],
+            self.resident[0][index],
+            self.resident[1][index],
             self._declared,
             proposal=self.proposal,
             given=self.given,
@@ -148,9 +162,8 @@ class Simulations:
             )
         source = self.proposal or self.prior
         order = [self.prior.columns.index(column) for column in source.columns]
-        table = (
-            self.parameters if source.columns == self.prior.columns else self.parameters[:, order]
-        )
+        held = self.resident[0]
+        table = held if source.columns == self.prior.columns else held[:, order]
         if not self._is_trusted and (found := mismatch(table, source)):
             if self.proposal is not None:
                 raise ValueError(f"this table is not from its proposal: {found}")
@@ -213,7 +226,7 @@ def _restored_limits(prior: Prior, table: Array) -> Array:
                 continue
             if (matches := table[:, columns.start] == rounded).any():
                 restored = table.copy() if restored is table else restored
-                restored[matches, columns.start] = exact
+                restored[:, columns.start][matches] = exact
     return restored
 
 
@@ -229,7 +242,7 @@ def _layout_of(declared: Declarations, data: Any) -> DataLayout:
             outputs = declared.outputs or dict.fromkeys(names)
             shape = named[names[0]].shape[axes:] + ((len(names),) if len(names) > 1 else ())
             return dataclasses.replace(declared, outputs=outputs).layout(shape)
-    array = as_array(sample)
+    array = sample if is_on_gpu(sample) and not covariates else as_array(sample)
     shape = array.shape[axes:]
     if covariates and len(shape) == 1 and _carries_covariates(declared, array):
         size = shape[0] - len(covariates)

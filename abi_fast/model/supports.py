@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.backends import beside
 from abi_fast.model.labels import Label, checked_labels, codes_of
 
 Array = NDArray[Any]
@@ -66,7 +67,7 @@ class Discrete:
 
     def contains(self, block: Array) -> Array:
         """Which rows of ``block``, shaped ``(n, size)``, are in the set."""
-        return np.isin(block[:, 0], self.codes)
+        return np.isin(block[:, 0], beside(block, self.codes))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abi_fast.backends import on_host
+from abi_fast.backends import is_on_gpu, on_host
 from abi_fast.model.labels import Label, are_text, folded
 from abi_fast.model.supports import Array
 
@@ -65,6 +65,8 @@ def named_columns(table: Any) -> NamedColumns | None:
         # A pandas Series has keys too, but they are names only if it is a row of a frame.
         names = list(table.keys()) if isinstance(table, Mapping) or _has_text_keys(table) else None
         return None if names is None else NamedColumns(table, names)
+    if is_on_gpu(table):
+        return None
     import narwhals
 
     frame = narwhals.from_native(table, pass_through=True)

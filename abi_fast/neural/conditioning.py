@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.backends import beside, on_host
 from abi_fast.model.columns import Category, Kind, kinds_of
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
@@ -28,7 +29,7 @@ def _kinds(layout: DataLayout) -> tuple[Kind, ...]:
 
 
 def _table(datasets: Datasets) -> NDArray[Any]:
-    return np.hstack([datasets.values, datasets.context], dtype=np.float64)
+    return np.hstack([datasets.values, beside(datasets.values, datasets.context)], dtype=np.float64)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,10 +63,10 @@ class Conditioning:
         for rows in self.blocks(len(datasets)):
             table = _table(datasets[rows])
             far = self.range.outside(table)
-            is_far[rows] = far.any(axis=1)
+            is_far[rows] = on_host(far.any(axis=1))
             if outside == "raise" and is_far[rows].any():
-                row, column = np.argwhere(far)[0]
-                raise self._refusal(rows.start + row, column, table[row, column])
+                row, column = np.argwhere(far)[0].tolist()
+                raise self._refusal(rows.start + row, column, float(table[row, column]))
         return is_far, is_far & (outside == "nan")
 
     def blocks(self, count: int) -> list[slice]:

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.backends import beside
+
 TAIL_ROWS = 50
 REFUSED_SHARE = 1e-6
 """Of the model's own data sets, by the fitted tails. It leaves room for their error."""
@@ -42,7 +44,7 @@ class DataRange:
 
     def outside(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         """Which entries are far beyond anything simulated."""
-        return (values < self.low) | (values > self.high)
+        return (values < beside(values, self.low)) | (values > beside(values, self.high))
 
 
 def _limit(largest: NDArray[np.float64], centre: float, expected_beyond: float) -> float:

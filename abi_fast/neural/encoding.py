@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from abi_fast.backends import Array
+from abi_fast.backends import Array, beside
 from abi_fast.model.columns import Category, Kind
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulations import Simulations
@@ -101,8 +101,8 @@ class ColumnEncoder:
         if not labelled and not missing:
             return scaled
         scaled[np.isnan(scaled)] = 0
-        indicators = [values[:, labelled].astype(np.float32) == codes, np.isnan(values[:, missing])]
-        return np.hstack([scaled, *indicators], dtype=np.float32)
+        labels = values[:, labelled].astype(np.float32) == beside(values, codes)
+        return np.hstack([scaled, labels, np.isnan(values[:, missing])], dtype=np.float32)
 
 
 def without_gaps(values: NDArray[Any]) -> NDArray[np.float64]:

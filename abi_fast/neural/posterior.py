@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast import storage
-from abi_fast.backends import Backend, Device, backend_for
+from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.diagnostics.calibration import Calibration
 from abi_fast.diagnostics.typicality import Typicality
@@ -16,6 +16,7 @@ from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
+from abi_fast.model.resident import parameter_table
 from abi_fast.model.supports import Support, record_from_json, record_to_json
 from abi_fast.neural.conditioning import Conditioning, Outside
 from abi_fast.neural.encoding import ParameterEncoder
@@ -66,13 +67,8 @@ class Posterior:
         device: Device = None,
     ) -> Draws:
         """Draws for one data set."""
-        values, atypical = self._draw(
-            self.layout.read_one(observed, context),
-            draws,
-            seed,
-            outside,
-            backend_for(device, observed),
-        )
+        read, places = self.layout.read_one(observed, context), _places(device, observed)
+        values, atypical = self._draw(read, draws, seed, outside, *places)
         return Draws(self.prior, values[0], atypical[0])
 
     def sample_many(
@@ -86,25 +82,30 @@ class Posterior:
         device: Device = None,
     ) -> Draws:
         """Draws for each of many data sets. None depends on the others' values."""
-        read = self.layout.read_many(datasets, context)
-        return Draws(
-            self.prior, *self._draw(read, draws, seed, outside, backend_for(device, datasets))
-        )
+        read = self.layout.read_many(datasets, context, resident=True)
+        places = _places(device, datasets)
+        return Draws(self.prior, *self._draw(read, draws, seed, outside, *places))
 
     def _draw(
-        self, datasets: Datasets, draws: int, seed: Seed, outside: Outside, backend: Backend
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        self,
+        datasets: Datasets,
+        draws: int,
+        seed: Seed,
+        outside: Outside,
+        backend: Backend,
+        home: Backend,
+    ) -> tuple[Array, NDArray[np.bool_]]:
         draws, seed = whole_number("draws", draws, high=2**32), resolve_seed(seed)
         fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
         atypical, blank = self._conditioning.screen(datasets, outside)
-        values = np.empty((len(datasets), draws, self.prior.size))
+        values = home.xp.empty((len(datasets), draws, self.prior.size))
         for block in self._conditioning.blocks(len(datasets)):
             vectors = self._conditioning.encode(datasets[block])
             atypical[block] |= self._typicality.is_atypical(vectors)
             contexts = backend.asarray(vectors, np.float32)
             parts = self._mixture.sample(contexts, draws, seed, backend, block.start)
             for rows, items, encoded in parts:
-                values[block][rows, items] = self._parameters.decode(backend.to_host(encoded))
+                values[block][rows, items] = home.asarray(self._parameters.decode(encoded))
         values[blank] = np.nan
         return values, atypical
 
@@ -145,14 +146,10 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
-    ) -> NDArray[np.float64]:
+    ) -> Array:
         """The log-density of each row of ``parameters`` given one data set, in the user's units."""
-        return self._log_density(
-            parameters,
-            self.layout.read_one(observed, context),
-            outside,
-            backend_for(device, parameters, observed),
-        )
+        read = self.layout.read_one(observed, context)
+        return self._log_density(parameters, read, outside, *_places(device, parameters, observed))
 
     def log_prob_many(
         self,
@@ -162,29 +159,26 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
-    ) -> NDArray[np.float64]:
+    ) -> Array:
         """The log-density of each row of ``parameters`` given its own data set."""
-        return self._log_density(
-            parameters,
-            self.layout.read_many(datasets, context),
-            outside,
-            backend_for(device, parameters, datasets),
-        )
+        read = self.layout.read_many(datasets, context, resident=True)
+        return self._log_density(parameters, read, outside, *_places(device, parameters, datasets))
 
     def _log_density(
-        self, parameters: Any, datasets: Datasets, outside: Outside, backend: Backend
-    ) -> NDArray[np.float64]:
-        table = self.prior.as_matrix(parameters)
+        self, parameters: Any, datasets: Datasets, outside: Outside, backend: Backend, home: Backend
+    ) -> Array:
+        table = parameter_table(self.prior, parameters)
         if len(datasets) not in (1, len(table)):
             raise ValueError(f"{len(table):,} rows of parameters for {len(datasets):,} data sets")
         _, blank = self._conditioning.screen(datasets, outside)
-        result = np.empty(len(table))
+        result = home.xp.empty(len(table))
         for rows in self._conditioning.blocks(len(table)):
             contexts = self._conditioning.encode(datasets if len(datasets) == 1 else datasets[rows])
             features, change = self._parameters.encode_with_log_derivative(table[rows])
             tables = backend.asarray(features, np.float32), backend.asarray(contexts, np.float32)
-            result[rows] = backend.to_host(self._mixture.log_density(*tables, backend)) + change
-        return np.where(blank, np.nan, result)
+            density = self._mixture.log_density(*tables, backend)
+            result[rows] = home.asarray(density) + home.asarray(change)
+        return home.xp.where(home.asarray(blank), np.nan, result)
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""
@@ -232,3 +226,8 @@ class Posterior:
             f"{failures}; held-out loss {self.history.loss:.3f}; "
             f"{self.calibration or 'too few held-out rows to check calibration'}>"
         )
+
+
+def _places(device: Device, *data: Any) -> tuple[Backend, Backend]:
+    """Where a call runs, and where its results belong."""
+    return backend_for(device, *data), home_of(*data)

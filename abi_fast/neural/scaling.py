@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from abi_fast.backends import Array
+from abi_fast.backends import Array, beside
 
 MOST_FITTED_VALUES = 500_000
 LEAST_GAIN = 0.05
@@ -83,25 +83,26 @@ class Scaling:
 
     def forward(self, values: Array) -> Array:
         """``(..., columns)``, in float64."""
-        scaled = (values - self.origin) / self.unit
-        if self.compressed.any():
-            scaled[..., self.compressed] = np.arcsinh(scaled[..., self.compressed])
-        scaled -= self.centre
-        scaled /= self.spread
+        scaled = (values - beside(values, self.origin)) / beside(values, self.unit)
+        if len(bent := np.flatnonzero(self.compressed)):
+            scaled[..., bent] = np.arcsinh(scaled[..., bent])
+        scaled -= beside(values, self.centre)
+        scaled /= beside(values, self.spread)
         return scaled
 
     def log_derivative(self, values: Array) -> Array:
         """Of ``forward``, summed over the columns."""
-        bent = self.compressed
-        ratio = (values[..., bent] - self.origin[bent]) / self.unit[bent]
-        return -np.log(self.unit * self.spread).sum() - np.log(np.hypot(1, ratio)).sum(axis=-1)
+        linear = -np.log(self.unit * self.spread).sum()
+        bent = np.flatnonzero(self.compressed)
+        origin, unit = beside(values, self.origin[bent]), beside(values, self.unit[bent])
+        return linear - np.log(np.hypot(1, (values[..., bent] - origin) / unit)).sum(axis=-1)
 
     def inverse(self, scaled: Array) -> Array:
-        values = scaled * self.spread + self.centre
-        if self.compressed.any():
-            values[..., self.compressed] = np.sinh(values[..., self.compressed].clip(-300, 300))
-        values *= self.unit
-        values += self.origin
+        values = scaled * beside(scaled, self.spread) + beside(scaled, self.centre)
+        if len(bent := np.flatnonzero(self.compressed)):
+            values[..., bent] = np.sinh(values[..., bent].clip(-300, 300))
+        values *= beside(scaled, self.unit)
+        values += beside(scaled, self.origin)
         return values
 
 
