@@ -155,6 +155,10 @@ class Simulations:
 
         A table that is evidently from neither the prior nor a declared proposal is refused.
         """
+        return self._importance_weights
+
+    @cached_property
+    def _importance_weights(self) -> Array | None:
         if self.given:
             raise ValueError(
                 f"this table is not from the prior, as it was simulated with {listed(self.given)} "

@@ -53,6 +53,9 @@ using UnalignedFloat = float __attribute__((vector_size(4 * lane_count), aligned
 ABI_FUNCTION Float load(const float* source) { return *(const UnalignedFloat*)source; }
 ABI_FUNCTION void store(float* target, Float value) { *(UnalignedFloat*)target = value; }
 
+// Starts to bring a cache line in from memory.
+ABI_FUNCTION void prefetch(const void* address) { __builtin_prefetch(address); }
+
 // One lane of a vector, and a vector from `value(lane)`: for the ends of a kernel, not its middle.
 template <class Vector>
 ABI_FUNCTION auto lane_of(Vector vector, int lane) {

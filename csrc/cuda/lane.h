@@ -21,6 +21,7 @@ ABI_FUNCTION Int truncate(Float x) { return __float2int_rz(x); }
 ABI_FUNCTION Int lane_offsets() { return 0; }
 ABI_FUNCTION Float load(const float* source) { return *source; }
 ABI_FUNCTION void store(float* target, Float value) { *target = value; }
+ABI_FUNCTION void prefetch(const void*) {}
 
 template <class Vector>
 ABI_FUNCTION Vector lane_of(Vector vector, int) {

@@ -35,7 +35,11 @@ ABI_FUNCTION void sift_rows(const SiftTable& call, const Task& task, const Real*
       for (int lane = 0; lane < lane_count; ++lane) {
         rows[lane] = table + smaller(start + first + lane, call.rows - 1) * call.columns;
       }
+      // Reading down the columns hides from the processor that the rows are consecutive.
+      const Index later = smaller(start + first + 4 * lane_count, call.rows - lane_count);
+      const Real* const ahead = table + (later > 0 ? later : 0) * call.columns;
       return [=](int column, Doubles& parts) {
+        prefetch(ahead + Index(column) * lane_count);
         if constexpr (sizeof(Real) == sizeof(float)) {
           widen(from_lanes<Float>([&](int lane) { return rows[lane][column]; }), parts);
         } else {

@@ -18,10 +18,22 @@ ABI_ROUTINE void sift_native(const SiftSimulated& call, const Task& task) {
       store(narrow + column * stride + first,
             from_lanes<Float>([&](int lane) { return float(wide[lane]); }));
     });
-    for_each_lane(rows, [&](Index first) {
-      simulate(ModelId(call.simulator), call.settings, narrow + first, stride,
-               Stream::of_rows(call.simulator_key, first_row + first), outputs + first, stride);
-    });
+    // Copies, which the compiler need not read again after every store.
+    const Key key = call.simulator_key;
+    const float* const settings = call.settings;
+    const auto run_lanes = [=](ModelId model, Index first) {
+      simulate(model, settings, narrow + first, stride, Stream::of_rows(key, first_row + first),
+               outputs + first, stride);
+    };
+    // The models that inline are cheap enough to gain from a loop of their own.
+    const ModelId model = ModelId(call.simulator);
+    if (model == ModelId::two_moons) {
+      for_each_lane(rows, [=](Index first) { run_lanes(ModelId::two_moons, first); });
+    } else if (model == ModelId::beta_binomial) {
+      for_each_lane(rows, [=](Index first) { run_lanes(ModelId::beta_binomial, first); });
+    } else {
+      for_each_lane(rows, [=](Index first) { run_lanes(model, first); });
+    }
     return true;
   };
   sift_simulated<float>(call, task, sieve, narrow + call.parameters * (call.tile + 16), run);

@@ -138,8 +138,8 @@ ABI_FUNCTION void sift_simulated(const SiftSimulated& call, const Task& task,
   for (Index done = 0; done < share.count; done += call.tile) {
     const Index first_row = call.first_row + share.first + done;
     const int rows = int(smaller(call.tile, share.count - done));
-    for_each_lane(rows, [&](Index first) {
-      Stream stream = Stream::of_rows(call.prior_key, first_row + first);
+    for_each_lane(rows, [&, key = call.prior_key](Index first) {
+      Stream stream = Stream::of_rows(key, first_row + first);
       draw_parameters(call.prior, call.parameters, stream, parameters + first, 1, stride,
                       lane_count);
     });
