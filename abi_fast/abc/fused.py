@@ -1,7 +1,6 @@
 """Prior, simulator, distance and acceptance as one kernel, for models that need no Python."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +36,6 @@ class FusedSource(ModelSource):
     def largest(self, backend: Backend) -> int:
         return backend.values_per_call // (self.simulation.model.prior.size + self.features.width)
 
-    @cached_property
     def _kernel(self) -> tuple[str, int, Array | None]:
         """Its name, and its ``simulator`` and ``settings``."""
         prior, simulator = self.simulation.model.prior, self.simulation.model.simulator
@@ -53,7 +51,7 @@ class FusedSource(ModelSource):
         model, columns = self.simulation.model, self.features.width
         values = model.prior.size + columns
         tile = min(max(TILE_VALUES // values // 32, 1) * 32, 512)
-        kernel, simulator, settings = self._kernel
+        kernel, simulator, settings = self._kernel()
         kept = launch_sieve(
             kernel,
             criterion,

@@ -1,7 +1,6 @@
 """The weighted particles of sequential ABC, and the shrinking region that they lie in."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,17 +34,6 @@ class Population(NamedTuple):
     def weights(self) -> Array:
         """Relative to the largest."""
         return np.exp(self.log_weights - self.log_weights.max(initial=-np.inf))
-
-    def as_draws_worth(self) -> "Population":
-        """With the weights of one generation scaled to sum to their effective size.
-
-        Generations then pool in the proportions that make the effective size of all the greatest.
-        """
-        if not len(self.scores):
-            return self
-        weights = self.weights
-        shift = math.log(weights.sum() / (weights @ weights)) - self.log_weights.max()
-        return self._replace(log_weights=self.log_weights + shift)
 
 
 class Bound(NamedTuple):

@@ -5,19 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abi_fast.abc.population import Population
 from abi_fast.abc.results import effective_size
 from abi_fast.backends import Array
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Discrete, Integers, Interval, Support
+from abi_fast.neural.scaling import robust_centre_and_spread
+from abi_fast.seeds import generator
 from abi_fast.transforms import Unbounding
 
 MOST_FITTED_ROWS = 2048
 MOST_LEVELS = 5
 BLOCK_VALUES = 2**16
 # Shares of each generation that guard against a fit that is too narrow, or has lost a mode.
-PRIOR_SHARE = 0.03
-WIDE_SHARE = 0.07
-WIDE_INFLATION = 3.0
+PRIOR_SHARE = 0.08
+WIDE_SHARE = 0.15
+WIDE_INFLATION = 4.0
 
 
 class Embedding:
@@ -40,7 +43,9 @@ class Embedding:
                 support = Interval(np.ceil(support.low) - 0.5, np.floor(support.high) + 0.5)
             supports.append(support)
         self._unbounding = Unbounding(supports)
-        self.size = self._unbounding.size
+        sample = self.free(prior.draw(0, 0, 1024), generator(0))
+        #: A robust sd of each free column under the prior.
+        self.spread: Array = robust_centre_and_spread(sample)[1]
 
     def free(self, parameters: Array, rng: np.random.Generator) -> Array:
         """A point for each row of parameters."""
@@ -106,19 +111,23 @@ def _best_cells(points: Array, weights: Array) -> tuple[_Cells, _Cells]:
 
 
 class Mixture:
-    """A few normals that follow weighted points. Its cost for each row does not grow with them."""
+    """A few normals that follow weighted points. Its cost for each row does not grow with them.
 
-    def __init__(self, points: Array, weights: Array, rng: np.random.Generator) -> None:
-        size = points.shape[1]
-        rows = rng.permutation(len(points))[: max(MOST_FITTED_ROWS, 50 * size)]
-        points, weights = points[rows], np.maximum(weights[rows] / weights[rows].sum(), 1e-100)
+    The most effective draws a simulation come from the geometric mean of the posterior and the
+    prior (Alsing, Wandelt and Feeney, 2018). So a variance is doubled where the data have narrowed
+    it, and hardly raised where it is still the prior's, whose sds are ``spread``.
+    """
+
+    def __init__(self, points: Array, weights: Array, spread: Array) -> None:
+        size, weights = points.shape[1], np.maximum(weights / weights.sum(), 1e-100)
         self._centre = weights @ points
         sds = np.sqrt(weights @ (points - self._centre) ** 2)
         self._unit = np.maximum(sds, 4 * np.spacing(abs(self._centre)) + 1e-150)
         whole, cells = _best_cells((points - self._centre) / self._unit, weights)
         # With few particles for the dimensions, the thin axes are thinner than they should be.
         noise = size / effective_size(weights)
-        inflation = (1 + size**-0.5) * (1 + noise)
+        prior_variances = np.minimum(spread / self._unit, 1e100) ** 2 @ cells.axes**2
+        inflation = np.maximum(2 / (1 + cells.variances / prior_variances), 1.1) * (1 + noise)
         wide = np.maximum(whole.variances, min(noise, 1) ** 2) * WIDE_INFLATION
         wide_share = WIDE_SHARE if noise < 0.5 else 0.9
         self._shares = np.append(cells.shares * (1 - wide_share), wide_share)
@@ -157,6 +166,27 @@ class Proposal(NamedTuple):
 
     embedding: Embedding
     mixture: Mixture | None = None
+    log_scale: float = 0.0
+
+    @classmethod
+    def fit(
+        cls, embedding: Embedding, population: Population, rng: np.random.Generator
+    ) -> "Proposal":
+        """For the next generation.
+
+        Generations pool best if the weights of each average one over the posterior. That average
+        is taken from the old particles: taken from the new, it would shrink their rare large
+        weights, and so the posterior's tails.
+        """
+        rows = rng.permutation(len(population.free))[
+            : max(MOST_FITTED_ROWS, 50 * len(embedding.spread))
+        ]
+        sample = population.at(rows)
+        weights = sample.weights / sample.weights.sum()
+        unscaled = cls(embedding, Mixture(sample.free, weights, embedding.spread))
+        logs = unscaled.log_weights(sample.free, sample.parameters)
+        log_mean = logs.max() + math.log(weights @ np.exp(logs - logs.max()))
+        return unscaled._replace(log_scale=-log_mean)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The points and parameters of ``count`` draws, less any that the prior rules out."""
@@ -174,8 +204,10 @@ class Proposal(NamedTuple):
         return np.vstack([free, fitted]), np.vstack([parameters, values])
 
     def log_weights(self, free: Array, parameters: Array) -> Array:
-        """The prior's density over this one's. The prior's own share bounds it."""
+        """The prior's density over this one's, scaled. The prior's own share bounds it."""
         if self.mixture is None or not len(free):
             return np.zeros(len(free))
         ratio = self.mixture.log_prob(free) - self.embedding.log_prior(free, parameters)
-        return -np.logaddexp(math.log(PRIOR_SHARE), math.log(1 - PRIOR_SHARE) + ratio)
+        return self.log_scale - np.logaddexp(
+            math.log(PRIOR_SHARE), math.log(1 - PRIOR_SHARE) + ratio
+        )

@@ -18,13 +18,14 @@ from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
-from abi_fast.pacing import paced_ranges
 from abi_fast.progress import progress_bar
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 PILOT_ROWS = 2048
 FEWEST_PILOT_ROWS = 256
 MOST_PILOT_VALUES = 2**21
+# A distance function is given copies, even of a table that could be read in place.
+USER_DISTANCE_ROWS = 2**14
 
 
 def rejection(
@@ -207,9 +208,8 @@ class _Run:
             else Within(metric, metric.limit(options.epsilon or 0))
             for metric in metrics
         ]
-        largest = source.largest(backend)
-        largest = min(largest, 2**14) if callable(options.distance) else largest
-        for start, stop in paced_ranges(source.count, source.unit, largest):
+        largest = USER_DISTANCE_ROWS if callable(options.distance) else self.count
+        for start, stop in source.ranges(min(largest, source.largest(backend))):
             found = source.sift(start, stop, [one.criterion for one in selections], backend)
             for selection, kept in zip(selections, found, strict=True):
                 selection.add(kept, stop - start, stop)

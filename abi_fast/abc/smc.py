@@ -9,7 +9,7 @@ from abi_fast.abc.features import Features
 from abi_fast.abc.metrics import Spread, fit_metric
 from abi_fast.abc.options import Adjust, Distance, Options, Outside
 from abi_fast.abc.population import Population, Region
-from abi_fast.abc.proposal import Embedding, Mixture, Proposal
+from abi_fast.abc.proposal import Embedding, Proposal
 from abi_fast.abc.rejection import PILOT_ROWS, refuse_continuous
 from abi_fast.abc.results import (
     AbcDraws,
@@ -163,9 +163,7 @@ class _Sampler:
             if is_lowest or self.used >= budget or len(generations) == MOST_GENERATIONS:
                 break
             if size >= min(particles, 20) - 0.5:
-                proposal = Proposal(
-                    self.embedding, Mixture(population.free, population.weights, self.rng)
-                )
+                proposal = Proposal.fit(self.embedding, population, self.rng)
             before, count = self.used, self._next_count(generations[-1], particles, budget)
             new, sample = self._generation(proposal, count, region)
             accepted, population = len(new.scores), Population.joined([population, new])
@@ -211,7 +209,7 @@ class _Sampler:
             parts.append(Population(free, parameters, table, scores, ties, log_weights))
             if len(samples) * self.chunk < RESCALING_ROWS:
                 samples.append(block.features[:: size // RESCALING_ROWS + 1])
-        return Population.joined(parts).as_draws_worth(), np.vstack(samples)
+        return Population.joined(parts), np.vstack(samples)
 
     def _answer(
         self, question: Question, region: Region, population: Population, epsilon: float, draws: int

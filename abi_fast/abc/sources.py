@@ -5,7 +5,7 @@ result depends on nothing but its arguments, so that ranges can run in any place
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from abi_fast.backends import Array, Backend, on_host
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
+from abi_fast.pacing import paced_ranges
 from abi_fast.seeds import generator, stream_key
 
 CHUNK_VALUES = 2**18
@@ -42,6 +43,10 @@ class Source(ABC):
     def largest(self, backend: Backend) -> int:
         """The most rows to sift in one call."""
         return self.chunk
+
+    def ranges(self, largest: int) -> Iterator[tuple[int, int]]:
+        """All the rows, in ranges short enough for Ctrl-C to be answered."""
+        return paced_ranges(self.count, self.unit, largest)
 
     @abstractmethod
     def pilot(self, rows: int, backend: Backend) -> Spread:
@@ -126,18 +131,20 @@ class ModelSource(Source):
         self._pilot = np.vstack([one for one, _ in blocks]), np.vstack([one for _, one in blocks])
         return Spread(self._pilot[1][:wanted])
 
+    def ranges(self, largest: int) -> Iterator[tuple[int, int]]:
+        # The pilot is apart, since its speed says nothing of the simulator's.
+        done = len(self._pilot[0])
+        yield 0, done
+        for start, stop in paced_ranges(self.count - done, self.unit, largest):
+            yield done + start, done + stop
+
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
     ) -> list[Kept]:
         parameters, table = self._pilot
-        split = min(max(len(table), start), stop)
-        parts = []
-        if start < split:
-            block = parameters[start:split], table[start:split]
-            parts.append(self._sift_block(*block, criteria, backend))
-        if split < stop:
-            parts.append(self._sift_new(split, stop, criteria, backend))
-        return [Kept.joined(each) for each in zip(*parts, strict=True)]
+        if stop <= len(table):
+            return self._sift_block(parameters[start:stop], table[start:stop], criteria, backend)
+        return self._sift_new(start, stop, criteria, backend)
 
     def _sift_new(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend

@@ -62,11 +62,19 @@ def test_it_finds_a_narrow_posterior_that_rejection_cannot():
     assert standard.std(axis=0) == pytest.approx(1, abs=0.15)
 
 
+def test_few_particles_in_many_dimensions_are_not_overconfident():
+    prior = abi.Prior(theta=abi.Normal(0, 1, size=10))
+    model = abi.Model(prior, abi.batched(lambda rng, theta: rng.normal(theta[:, 0], 0.3)))
+    runs = [abi.smc_abc(model, 1.0, simulations=5_000, seed=seed)["theta"] for seed in range(50)]
+    variances = np.var(runs, axis=1, ddof=1).mean(axis=0)
+    assert variances == pytest.approx([0.09 / 1.09] + [1] * 9, rel=0.11)
+
+
 def test_the_mixture_draws_from_its_own_density():
     rng = np.random.default_rng(1)
     angles = rng.uniform(0, 5, 1_000)
     ring = np.column_stack([np.cos(angles), np.sin(angles)]) * rng.normal(5, 0.3, (1_000, 1))
-    mixture = Mixture(ring, rng.uniform(size=1_000), rng)
+    mixture = Mixture(ring, rng.uniform(size=1_000), np.full(2, 10))
     points = mixture.sample(200_000, rng)
     inside = points[(abs(points) < 4).all(axis=1)]
     assert np.exp(-mixture.log_prob(inside)).sum() / len(points) == pytest.approx(64, rel=0.05)
