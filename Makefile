@@ -58,3 +58,4 @@ test-neon: setup
 demo: setup
 	$(BIN)/python examples/coin.py
 	$(BIN)/python examples/epidemic.py
+	$(BIN)/python examples/moving_average.py

@@ -41,10 +41,19 @@ def sample_many():
     return data, np.asarray(posterior.sample_many(data, draws=ROWS // len(data), outside="nan"))
 
 
-JOBS = {job.__name__: job for job in [simulate, flow, npe, sample_many]}
+def rejection(simulations=ROWS):
+    draws = abi.rejection(abi.models.two_moons(), [0, 0], simulations=simulations, keep=1_000)
+    return [np.asarray(draws)]
+
+
+def long_rejection():
+    return rejection(1_000 * ROWS)
+
+
+JOBS = {job.__name__: job for job in [simulate, flow, npe, sample_many, rejection]}
 
 if __name__ == "__main__":
-    arrays = JOBS[sys.argv[1]]()
+    arrays = globals()[sys.argv[1]]()
     # Unlike `getrusage`, this does not start from the peak of the parent process.
     kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
     print(1024 * int(kilobytes) - sum(array.nbytes for array in arrays))

@@ -8,6 +8,8 @@ import time
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 
 import abi_fast as abi
 from benchmarks import peers
@@ -21,6 +23,43 @@ def npe(task, simulations, observations):
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
     draws = np.asarray(posterior.sample_many(observations, draws=DRAWS, seed=1))
     return {"draws": draws, "seconds": seconds, "cpu_seconds": cpu_seconds}
+
+
+def rejection(task, simulations, observations):
+    table = abi.Simulations(task.prior(), *task.table(simulations))
+    return _abc(partial(abi.rejection, table, keep=100), observations)
+
+
+def smc_abc(task, simulations, observations):
+    return _abc(partial(abi.smc_abc, task.model(), simulations=simulations), observations)
+
+
+def _abc(method, observations):
+    """The times are those of one observation."""
+    start, start_cpu = time.perf_counter(), time.process_time()
+    found = [np.asarray(method(observed, seed=1)) for observed in observations]
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
+    draws = np.stack([_smoothed(particles) for particles in found])
+    return {
+        "draws": draws,
+        "seconds": seconds / len(found),
+        "cpu_seconds": cpu_seconds / len(found),
+    }
+
+
+def _smoothed(particles):
+    """Draws from a cross-validated kernel density estimate, as the published ABC scores have."""
+    centre, spread = particles.mean(axis=0), particles.std(axis=0)
+    scaled = (particles - centre) / spread
+    squares = cdist(scaled, scaled, "sqeuclidean")
+    # A particle is left out of its own estimate, with its copies.
+    squares[squares == 0] = np.inf
+    bandwidth = max(
+        np.geomspace(0.003, 2, 50),
+        key=lambda h: logsumexp(-squares / (2 * h**2), axis=1).mean() - len(centre) * np.log(h),
+    )
+    rng = np.random.default_rng(1)
+    return centre + spread * rng.normal(rng.choice(scaled, DRAWS), bandwidth)
 
 
 def peer(function, task, simulations, observations):
@@ -37,6 +76,8 @@ def peer(function, task, simulations, observations):
 
 METHODS = {
     "npe": npe,
+    "rejection": rejection,
+    "smc_abc": smc_abc,
     "sbi_npe": partial(peer, "sbi_npe.infer"),
     "bayesflow_npe": partial(peer, "bayesflow_npe.infer"),
 }
