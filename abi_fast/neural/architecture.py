@@ -145,6 +145,15 @@ class Architecture:
         )
         weights[self.offsets[-1] :][: frozen.size] = frozen
 
+    def front(self, weights: NDArray[np.float32]) -> "Front":
+        """What ``set_front`` was given."""
+        context, linear_map = self.context, self.features * (1 + self.context + self.features)
+        frozen = weights[self.offsets[-1] :].astype(np.float64)
+        inverse = frozen[2 * context + 1 + linear_map :][:linear_map]
+        slopes, factor = np.hsplit(inverse[self.features :].reshape(self.features, -1), [context])
+        centre, gain = frozen[:context], frozen[context : 2 * context]
+        return Front(centre, gain, inverse[: self.features], slopes, factor)
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

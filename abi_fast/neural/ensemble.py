@@ -1,28 +1,29 @@
 """Training several recipes side by side, and mixing them by how they predict held-out rows."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.backends import Array
 from abi_fast.checks import positive_number, whole_number
 from abi_fast.neural.architecture import Architecture
 from abi_fast.neural.flow_set import FlowSet, Member
 from abi_fast.neural.mixture import Mixture, mixed
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
+from abi_fast.neural.schedule import Budget, Checks, Supply, train
 from abi_fast.neural.trainer import Trainer
 from abi_fast.neural.training_data import TrainingData
-from abi_fast.progress import progress_bar
 from abi_fast.seeds import generator, stream_key
 
-CHECKS = 40
 LEAST_SHARE = 0.03
-STALL_MARGIN = 0.1
-"""In nats: about the difference that chance makes between training and held-out rows."""
+
+Plan = tuple[Supply, Budget, int]
+"""Rows that are not a table's own, the budget for training on them, and the batch size."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +58,9 @@ class Training:
 
 @dataclasses.dataclass(frozen=True)
 class History:
-    """Mean negative log-densities, ``(checks, recipes)``: NaN once a recipe has stopped.
+    """Mean negative log-densities, ``(checks, flows)``: NaN while a flow is not training.
 
-    ``shares`` is each recipe's weight in the mixture, and ``loss`` the mixture's held-out loss.
+    ``shares`` is each flow's weight in the mixture, and ``loss`` the mixture's held-out loss.
     """
 
     epochs: NDArray[np.float64]
@@ -74,86 +75,100 @@ class History:
         return dataclasses.replace(self, **{name: getattr(self, name) + change for name in names})
 
 
+@dataclasses.dataclass(frozen=True)
+class Race:
+    """Trains members side by side on ``data``. Races on the same held-out rows can be mixed."""
+
+    data: TrainingData
+    training: Training
+    seed: int
+    progress: bool | None
+
+    def recipes(self) -> Sequence[Recipe]:
+        data = self.data
+        return self.training.recipes or default_recipes(data.count, data.features, data.context)
+
+    def initial_members(self, recipes: Sequence[Recipe], label: str) -> list[Member]:
+        data, front, members = self.data, None, []
+        for index, recipe in enumerate(recipes):
+            rng = generator(stream_key(self.seed, f"weights for {label}"), index)
+            shape = recipe.layers, recipe.width, recipe.depth
+            architecture = Architecture.draw(data.features, data.context, *shape, rng)
+            weights = architecture.initial_weights(rng)
+            if recipe.regression:
+                front = front or regression_front(data.part(0), data.backend)
+                architecture.set_front(weights, front)
+            members.append((architecture, weights))
+        return members
+
+    def run(
+        self,
+        recipes: Sequence[Recipe],
+        label: str = "training",
+        length: float = 1,
+        start: Sequence[Member] | None = None,
+        plan: Plan | None = None,
+    ) -> Checks:
+        """For ``length`` times the usual steps on the data's own rows, unless ``plan`` has others.
+
+        Members are new, unless ``start`` gives them.
+        """
+        data = self.data
+        batch_size, rows = self.training.batch_and_total(data.count)
+        if plan is None:
+            rows = max(round(rows * length), batch_size)
+            steps, turns = -(-rows // batch_size), itertools.count()
+            supply = Supply(lambda _: data.part(next(turns)), -(-steps // data.parts))
+            budget, patience = Budget(steps), self.training.patience
+        else:
+            (supply, budget, batch_size), patience = plan, None
+            rows = budget.planned_steps * batch_size
+        trainer = Trainer(
+            FlowSet(start or self.initial_members(recipes, label), data.backend),
+            [recipe.learning_rate for recipe in recipes],
+            [recipe.weight_decay for recipe in recipes],
+            batch_size,
+            rows,
+            stream_key(self.seed, f"order for {label}"),
+        )
+
+        def held_out() -> Array:
+            return trainer.averaged.paired_log_density(
+                data.held_out.features, data.held_out.contexts
+            )
+
+        return train(
+            trainer, budget, supply, held_out, data.held_out_shares, label, self.progress, patience
+        )
+
+
 def fit_mixture(
     data: TrainingData, training: Training, seed: int, progress: bool | None
 ) -> tuple[Mixture, History]:
-    """Each recipe keeps its best averaged weights, and stops when they no longer improve."""
-    recipes = training.recipes or default_recipes(data.count, data.features, data.context)
-    batch_size, total_rows = training.batch_and_total(data.count)
-    trainer = Trainer(
-        FlowSet(_initial_members(recipes, data, seed), data.backend),
-        [recipe.learning_rate for recipe in recipes],
-        [recipe.weight_decay for recipe in recipes],
-        batch_size,
-        total_rows,
-        stream_key(seed, "order"),
-    )
-    best = _Best(trainer.averaged, data)
-    turns = min(max(CHECKS, data.parts), trainer.total_steps)
-    ends = np.linspace(0, trainer.total_steps, turns + 1).round().astype(int)[1:]
-    losses = np.full((2, turns, len(recipes)), np.nan)
-    patience = training.patience and training.patience * max(turns // CHECKS, 1)
-    active = np.arange(len(recipes))
-    with progress_bar(trainer.total_steps, "training", " steps", progress) as bar:
-        for turn, end in enumerate(ends.tolist()):
-            bar_step = end - trainer.step
-            losses[0, turn, active] = trainer.advance(data.part(turn), end, active.tolist())[active]
-            losses[1, turn, active] = best.check(trainer.averaged, active, turn)
-            bar.update(bar_step)
-            if patience:
-                # A stall at a high learning rate passes. One that comes of overfitting does not.
-                overfits = losses[0, turn] < -best.log_densities @ best.row_weights + STALL_MARGIN
-                active = active[((turn - best.turns < patience) | ~overfits)[active]]
-            if not len(active):
-                break
+    """One race of the recipes, mixed."""
+    race = Race(data, training, seed, progress)
+    return mix([race.run(race.recipes())], data.held_out_shares, data.count)
 
-    shares = stacked_shares(best.log_densities, best.row_weights)
+
+def mix(
+    races: Sequence[Checks], row_shares: NDArray[np.float64], epoch_rows: int
+) -> tuple[Mixture, History]:
+    """The best mixture of all the races' members. In the history, one race follows another."""
+    members = [member for race in races for member in race.members]
+    log_densities = np.vstack([race.log_densities for race in races])
+    shares = stacked_shares(log_densities, row_shares)
     kept = np.flatnonzero(shares)
-    loss = -best.row_weights @ mixed(best.log_densities[kept], shares[kept])
-    epochs = ends[: turn + 1] * batch_size / data.count
-    history = History(epochs, losses[0, : turn + 1], losses[1, : turn + 1], shares, float(loss))
-    return Mixture([best.members[index] for index in kept], shares[kept].tolist()), history
+    loss = -row_shares @ mixed(log_densities[kept], shares[kept])
 
-
-def _initial_members(recipes: Sequence[Recipe], data: TrainingData, seed: int) -> list[Member]:
-    front = None
-    members = []
-    for index, recipe in enumerate(recipes):
-        rng = generator(stream_key(seed, "weights"), index)
-        shape = recipe.layers, recipe.width, recipe.depth
-        architecture = Architecture.draw(data.features, data.context, *shape, rng)
-        weights = architecture.initial_weights(rng)
-        if recipe.regression:
-            front = front or regression_front(data.part(0), data.backend)
-            architecture.set_front(weights, front)
-        members.append((architecture, weights))
-    return members
-
-
-class _Best:
-    """Each member at its best check so far, with its log-density of each held-out row."""
-
-    def __init__(self, flows: FlowSet, data: TrainingData) -> None:
-        self._rows, self.row_weights = data.held_out, data.held_out_shares
-        self.members = flows.members()
-        self.log_densities = self._evaluate(flows)
-        self.turns = np.zeros(len(flows), int)
-
-    def check(self, flows: FlowSet, active: NDArray[Any], turn: int) -> NDArray[np.float64]:
-        """The held-out loss of the ``active`` members."""
-        chosen = flows.select(active.tolist())
-        each = self._evaluate(chosen)
-        for index, member, log_densities in zip(active, chosen.members(), each, strict=True):
-            if (log_densities - self.log_densities[index]) @ self.row_weights > 0:
-                self.members[index], self.log_densities[index] = member, log_densities
-                self.turns[index] = turn
-        return -each @ self.row_weights
-
-    def _evaluate(self, flows: FlowSet) -> NDArray[np.float64]:
-        each = flows.paired_log_density(self._rows.features, self._rows.contexts)
-        each = flows.backend.to_host(each).astype(np.float64)
-        # One row far in a tail must not decide which weights are kept.
-        return np.fmax(each, np.median(each, axis=1, keepdims=True) - 30 - 3 * flows.features)
+    rows = np.concatenate([np.diff([0, *race.steps]) * race.batch_size for race in races]).cumsum()
+    losses = np.full((2, len(rows), len(members)), np.nan)
+    check = member = 0
+    for race in races:
+        place = losses[:, check : check + len(race.steps), member : member + len(race.members)]
+        place[:] = race.training_loss, race.validation_loss
+        check, member = check + len(race.steps), member + len(race.members)
+    history = History(rows / epoch_rows, losses[0], losses[1], shares, float(loss))
+    return Mixture([members[index] for index in kept], shares[kept].tolist()), history
 
 
 def stacked_shares(

@@ -21,11 +21,12 @@ from abi_fast.neural.budgets import (
 )
 from abi_fast.neural.conditioning import Conditioning
 from abi_fast.neural.encoding import ParameterEncoder, continuous_supports
-from abi_fast.neural.ensemble import Training, fit_mixture
+from abi_fast.neural.ensemble import Race, Training
 from abi_fast.neural.held_out import held_out_calibration
 from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
+from abi_fast.neural.stages import fit_in_stages
 from abi_fast.neural.summaries.architecture import SummaryNetwork
 from abi_fast.neural.summaries.conditioning import SummaryConditioning
 from abi_fast.neural.summaries.training import SummaryTraining
@@ -140,7 +141,7 @@ def npe(
         mixture, history = online.fit_mixture(data, fresh_rows, training, flows, progress)
         simulated, failed = online.simulated, online.failed
     else:
-        mixture, history = fit_mixture(data, training, seed, progress)
+        mixture, history = fit_in_stages(Race(data, training, seed, progress))
         simulated, failed = len(table), int(table.failed.sum())
     if failed:
         logger.warning("%d of %d simulations failed, and are left out", failed, simulated)

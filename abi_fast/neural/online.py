@@ -14,12 +14,11 @@ from abi_fast.checks import positive_number, whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
-from abi_fast.neural.ensemble import History, Training, _initial_members, stacked_shares
-from abi_fast.neural.flow_set import FlowSet
-from abi_fast.neural.mixture import Mixture, mixed
-from abi_fast.neural.recipes import default_recipes
-from abi_fast.neural.schedule import Budget, Supply, train
-from abi_fast.neural.trainer import Trainer, TrainingRows
+from abi_fast.neural.ensemble import History, Race, Training, mix
+from abi_fast.neural.mixture import Mixture
+from abi_fast.neural.recipes import Recipe, default_recipes
+from abi_fast.neural.schedule import Budget, Supply
+from abi_fast.neural.trainer import TrainingRows
 from abi_fast.neural.training_data import LEAST_ROWS, TrainingData
 from abi_fast.seeds import stream_key
 
@@ -33,7 +32,7 @@ PILOT_SIZES = 1_000, 10_000
 PILOT_HELD_OUT = 0.3
 REUSE = 4
 """Steps that see each data set of trials or steps, which costs more to read than to train on."""
-RESUMED_RATE, RESUMED_DECAY = 3e-3, 0.01
+RESUMED = Recipe(learning_rate=3e-3, weight_decay=0.01)
 
 Encode = Callable[[NDArray[Any], Datasets], TrainingRows]
 """From parameters and their data sets to rows on the device."""
@@ -116,29 +115,13 @@ class Online:
         """
         batch_size = training.batch_size or BATCH_SIZE
         supply, budget = self.plan(encode, batch_size)
-        if start:
-            members = start.members
-            rates, decays = [RESUMED_RATE] * len(members), [RESUMED_DECAY] * len(members)
-        else:
-            # Fresh rows are not overfitted, so these are the recipes of a large table.
-            recipes = training.recipes or default_recipes(100_000, data.features, data.context)[:3]
-            members = _initial_members(recipes, data, self._seed)
-            rates = [recipe.learning_rate for recipe in recipes]
-            decays = [recipe.weight_decay for recipe in recipes]
-        rows, key = budget.planned_steps * batch_size, stream_key(self._seed, "order")
-        trainer = Trainer(FlowSet(members, data.backend), rates, decays, batch_size, rows, key)
-        held_out, row_shares = data.held_out, data.held_out_shares
-
-        def log_densities() -> Any:
-            return trainer.averaged.paired_log_density(held_out.features, held_out.contexts)
-
-        checks = train(trainer, budget, supply, log_densities, row_shares, "training", progress)
-        if trainer.step < FEW_STEPS and not start:
-            logger.warning("the budget allowed only %d training steps", trainer.step)
-        shares = stacked_shares(checks.log_densities, row_shares)
-        kept = np.flatnonzero(shares)
-        loss = -row_shares @ mixed(checks.log_densities[kept], shares[kept])
-        epochs = np.array(checks.steps) * batch_size / self.simulated
-        losses = np.array(checks.training_loss), np.array(checks.validation_loss)
-        mixture = Mixture([checks.members[index] for index in kept], shares[kept].tolist())
-        return mixture, History(epochs, *losses, shares, float(loss))
+        # Fresh rows are not overfitted, so these are the recipes of a large table.
+        recipes = training.recipes or default_recipes(100_000, data.features, data.context)[:3]
+        checks = Race(data, training, self._seed, progress).run(
+            [RESUMED] * len(start.members) if start else recipes,
+            start=start.members if start else None,
+            plan=(supply, budget, batch_size),
+        )
+        if checks.steps[-1] < FEW_STEPS and not start:
+            logger.warning("the budget allowed only %d training steps", checks.steps[-1])
+        return mix([checks], data.held_out_shares, self.simulated)

@@ -39,16 +39,35 @@ _FOR_10_000_ROWS = (
 )
 
 
+_TEACHERS = (
+    Recipe(layers=6, width=32, depth=2, learning_rate=1e-2, weight_decay=0.12),
+    Recipe(layers=4, width=32, depth=3, learning_rate=1e-2, weight_decay=0.15, regression=True),
+    Recipe(layers=2, width=48, depth=3, learning_rate=1e-2, weight_decay=0.15),
+)
+_STUDENT = Recipe(layers=6, width=48, depth=3, learning_rate=6e-3, weight_decay=0.01)
+
+
 def default_recipes(rows: int, features: int, context: int) -> list[Recipe]:
+    return [_resized(recipe, rows, features, context) for recipe in _FOR_10_000_ROWS]
+
+
+def teacher_recipes(rows: int, features: int, context: int) -> list[Recipe]:
+    """For data given parameters."""
+    return [_resized(recipe, rows, features, context) for recipe in _TEACHERS]
+
+
+def student_recipe(rows: int, features: int) -> Recipe:
+    """For rows without end, from a teacher that had ``rows``."""
+    return _resized(_STUDENT, rows, features, 0)
+
+
+def _resized(recipe: Recipe, rows: int, features: int, context: int) -> Recipe:
     """Wider for more rows or features, and with more decay where there is more to overfit."""
     widening = max(min(max(rows / 9_000, 1) ** 0.2, 2), min(features / 16, 4))
     decay = min(math.sqrt(features * (features + context)) / 8, 3) * math.sqrt(9_000 / rows)
-    return [
-        dataclasses.replace(
-            recipe,
-            width=16 * round(recipe.width * widening / 16),
-            learning_rate=recipe.learning_rate / widening,
-            weight_decay=recipe.weight_decay * decay,
-        )
-        for recipe in _FOR_10_000_ROWS
-    ]
+    return dataclasses.replace(
+        recipe,
+        width=16 * round(recipe.width * widening / 16),
+        learning_rate=recipe.learning_rate / widening,
+        weight_decay=recipe.weight_decay * decay,
+    )

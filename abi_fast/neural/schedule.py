@@ -13,7 +13,9 @@ from abi_fast.neural.flow_set import Member
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.progress import progress_bar
 
-CHECKS = 30
+CHECKS = 40
+STALL_MARGIN = 0.1
+"""In nats: about the difference that chance makes between training and held-out rows."""
 FIRST_GUESS = 300
 """Steps planned for a budget of time, until the first few have been timed."""
 
@@ -52,13 +54,27 @@ class Supply:
 
 @dataclasses.dataclass
 class Checks:
-    """Each member at its best, with its held-out log-densities, and the losses on the way."""
+    """Each member at its best, with its held-out log-densities, and the losses on the way.
+
+    A member's losses are NaN once it has stopped.
+    """
 
     members: list[Member]
     log_densities: NDArray[np.float64]
+    batch_size: int
     steps: list[int] = dataclasses.field(default_factory=list)
     training_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
     validation_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
+
+    def since_best(self) -> NDArray[np.int64]:
+        """How many checks ago each member was at its best."""
+        return np.nan_to_num(self.validation_loss[::-1], nan=np.inf).argmin(axis=0)
+
+
+def floored(log_densities: NDArray[Any], features: int) -> NDArray[np.float64]:
+    """Each member's, limited below: one row far in a tail must not decide between weights."""
+    each = log_densities.astype(np.float64)
+    return np.fmax(each, np.median(each, axis=1, keepdims=True) - 30 - 3 * features)
 
 
 def train(
@@ -69,18 +85,19 @@ def train(
     held_out_shares: NDArray[Any],
     label: str,
     progress: bool | None,
+    patience: int | None = None,
 ) -> Checks:
-    """``held_out()`` gives the averaged members' log-densities of rows that they never see."""
+    """``held_out()`` gives the averaged members' log-densities of rows that they never see.
+
+    A member stops when it has overfitted for ``patience`` checks.
+    """
 
     def evaluate() -> NDArray[np.float64]:
-        each = trainer.flows.backend.to_host(held_out()).astype(np.float64)
-        # One row far in a tail must not decide which weights are kept.
-        floor = np.median(each, axis=1, keepdims=True) - 30 - 3 * trainer.flows.features
-        return np.fmax(each, floor)
+        return floored(trainer.flows.backend.to_host(held_out()), trainer.flows.features)
 
-    checks = Checks(trainer.averaged.members(), evaluate())
-    everyone = range(len(checks.members))
-    losses = np.full(len(everyone), np.nan)
+    checks = Checks(trainer.averaged.members(), evaluate(), trainer.batch_size)
+    active = np.ones(len(checks.members), bool)
+    losses = np.full(len(active), np.nan)
 
     def check() -> None:
         each = evaluate()
@@ -88,13 +105,18 @@ def train(
             if (each[index] - checks.log_densities[index]) @ held_out_shares > 0:
                 checks.members[index], checks.log_densities[index] = member, each[index]
         checks.steps.append(trainer.step)
-        checks.training_loss.append(losses)
-        checks.validation_loss.append(-each @ held_out_shares)
+        checks.training_loss.append(np.where(active, losses, np.nan))
+        checks.validation_loss.append(np.where(active, -each @ held_out_shares, np.nan))
+        if patience:
+            # A stall at a high learning rate passes. One that comes of overfitting does not.
+            overfits = losses < -checks.log_densities @ held_out_shares + STALL_MARGIN
+            active[overfits & (checks.since_best() >= patience)] = False
 
     with progress_bar(trainer.total_steps, label, " steps", progress) as bar:
         for stretch in budget.stretches(trainer, supply.most_steps):
             if rows := supply.rows(stretch):
-                losses = trainer.advance(rows, trainer.step + stretch, everyone)
+                members = np.flatnonzero(active).tolist()
+                losses = trainer.advance(rows, trainer.step + stretch, members)
             else:
                 trainer.step += stretch
             del rows
@@ -103,6 +125,8 @@ def train(
             due = (checks.steps or [0])[-1] + trainer.total_steps // CHECKS
             if trainer.step >= min(due, trainer.total_steps):
                 check()
+            if not active.any():
+                break
     # A deadline can end the training between two checks.
     if checks.steps[-1:] != [trainer.step]:
         check()

@@ -1,7 +1,8 @@
 """Encoded rows for training and for validation, in bounded memory."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,8 @@ HELD_OUT_VALUES = 2**22
 MOST_HELD_OUT = 20_000
 PIECE_VALUES = 2**18
 
-Encode = Callable[[NDArray[np.int64]], tuple[NDArray[np.float32], NDArray[np.float32]]]
+Tables = tuple[NDArray[np.float32], NDArray[np.float32]]
+Encode = Callable[[NDArray[np.int64]], Tables]
 """From row numbers to their features and contexts."""
 
 
@@ -61,6 +63,8 @@ def usable_rows(table: Simulations) -> tuple[NDArray[np.int64], NDArray[np.float
 class TrainingData:
     """A random split of ``rows``. A table too large to hold encoded is visited a part at a time."""
 
+    _loaded: tuple[int, TrainingRows] | None
+
     def __init__(
         self,
         encode: Encode,
@@ -72,20 +76,17 @@ class TrainingData:
     ) -> None:
         self.backend = backend.for_training
         self._encode, self._weights = encode, weights
-        self.features, self.context = (part.shape[1] for part in encode(rows[:1]))
-        self._width = self.features + self.context
         if validation is None:
-            held = min(len(rows) // 10, MOST_HELD_OUT, max(HELD_OUT_VALUES // self._width, 500))
+            width = sum(part.shape[1] for part in encode(rows[:1]))
+            held = min(len(rows) // 10, MOST_HELD_OUT, max(HELD_OUT_VALUES // width, 500))
         else:
             held = min(max(round(validation * len(rows)), 2), len(rows) - 2)
         shuffled = generator(key).permutation(rows)
         self.held_out_rows, self._training_rows = np.sort(shuffled[:held]), shuffled[held:]
-        self.held_out = self._load(self.held_out_rows)
         shares = np.ones(held) if weights is None else weights[self.held_out_rows]
         self.held_out_shares = shares / shares.sum()
         self.count = len(self._training_rows)
-        self.parts = -(-self.count * self._width // RESIDENT_VALUES)
-        self._loaded: tuple[int, TrainingRows] | None = None
+        self._load_held_out()
 
     def part(self, turn: int) -> TrainingRows:
         """The parts in rotation. Drop one before asking for the next."""
@@ -94,6 +95,22 @@ class TrainingData:
             self._loaded = None
             self._loaded = index, self._load(np.sort(self._training_rows[index :: self.parts]))
         return self._loaded[1]
+
+    def mapped(self, change: Callable[[NDArray[Any], NDArray[Any]], Tables]) -> Self:
+        """The same split of the rows, with ``change(features, contexts)`` in their place."""
+        other = copy.copy(self)
+        other._encode = lambda rows: change(*self._encode(rows))
+        other._load_held_out()
+        return other
+
+    def _load_held_out(self) -> None:
+        self.features, self.context = (
+            part.shape[1] for part in self._encode(self.held_out_rows[:1])
+        )
+        self._width = self.features + self.context
+        self.held_out = self._load(self.held_out_rows)
+        self.parts = -(-self.count * self._width // RESIDENT_VALUES)
+        self._loaded = None
 
     def _load(self, rows: NDArray[np.int64]) -> TrainingRows:
         tables: list[Any] = [np.empty((len(rows), n), "f") for n in (self.features, self.context)]
