@@ -128,12 +128,15 @@ def is_whole(values: Array) -> bool:
 
 
 def bin_edges(values: Array, low: float, high: float) -> Array:
-    """Whole numbers fall evenly into their bins."""
+    """Values on a lattice, such as counts and shares, fall evenly into their bins."""
     bins = min(max(round(math.sqrt(len(values))), 10), 50)
-    if not is_whole(values):
+    distinct = np.unique(values)
+    spacing = 1.0 if is_whole(values) else np.diff(distinct).min(initial=np.inf)
+    if not (high - low) / 1_000 < spacing < np.inf:
         return np.linspace(low, high, bins + 1)
-    step = math.ceil((high - low) / bins)
-    return np.arange(math.floor(low + 0.5) - 0.5, high + step, step)
+    step = spacing * math.ceil((high - low) / spacing / bins)
+    start = distinct[0] + spacing * (round((low - distinct[0]) / spacing) - 0.5)
+    return start + step * np.arange(math.ceil((high - start) / step) + 1)
 
 
 def histogram(axes: Axes, values: Array, edges: Array, **style: Any) -> float:

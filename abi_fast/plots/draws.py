@@ -27,8 +27,8 @@ def pairs(
 
     size = len(panels)
     side = min(max(8 / size, 0.95), 2.6)
-    left, bottom, margin = 1.0, 0.95, 0.35
-    width, height = left + side * size + margin + 1.3 * (size == 1), bottom + side * size + margin
+    left, bottom, margin = 1.1, 1.1, 0.25
+    width, height = left + side * size + margin + 1.5 * (size == 1), bottom + side * size + margin
     figure = canvas.new_figure(width, height)
     for row, down in enumerate(panels):
         for column, across in enumerate(panels[: row + 1]):
@@ -44,8 +44,16 @@ def pairs(
     figure.align_labels()
     title = [f"{size:,} of {prior.size:,} shown"] if size < prior.size else []
     title += ["The data are atypical"] if draws.atypical else []
+    beside_first = (left + side) / width, 1 - margin / height
     entries = canvas.legend_entries(figure)
-    figure.legend(entries.values(), entries, frameon=False, title="\n".join(title))
+    figure.legend(
+        entries.values(),
+        entries,
+        frameon=False,
+        title="\n".join(title),
+        loc="upper left",
+        bbox_to_anchor=beside_first,
+    )
     return figure
 
 
@@ -71,11 +79,12 @@ class _Scale:
         if len(behind):
             low = max(low, min(behind.min(), values.min()))
             high = min(high, max(behind.max(), values.max()))
-        ends = [low, high, *marked, *([0, len(self.labels) - 1] if self.labels else [])]
+        ends = [low, high, *(marked - 0.1 * (high - low)), *(marked + 0.1 * (high - low))]
+        ends += [0, len(self.labels) - 1] if self.labels else []
         ends += canvas.limits_of(behind, 0) if len(behind) and not zoom else ()
         low, high = min(ends), max(ends)
         self.is_whole = canvas.is_whole(values)
-        room = 0.03 * (high - low) + 0.5 * self.is_whole or 0.05 * abs(low)
+        room = 0.5 if self.is_whole else 0.05 * abs(low) * (low == high)
         self.limits = low - room, high + room
         self.edges = canvas.bin_edges(values, *((low, high) if high > low else self.limits))
         # Whole numbers are spread out, so that their points do not hide each other.
@@ -105,11 +114,15 @@ class _Scale:
         if not is_outer:
             axis.set_ticks([])
             return
-        axis.set_tick_params(labelsize=8, length=2)
+        is_cramped = side < 1.5
+        angle = 45 if is_cramped and axis.axis_name == "x" else 0
+        axis.set_tick_params(labelsize=8, length=2, labelrotation=angle)
         axis.get_offset_text().set_fontsize(7)
         axis.set_label_text(canvas.wrapped(self.name, int(12 * side)), fontsize=10, **PLAIN)
         if 0 < len(self.labels) <= MOST_LABELS:
             texts = [canvas.wrapped(str(label), 10) for label in self.labels]
             axis.set_ticks(range(len(texts)), texts, **PLAIN)
         else:
-            axis.get_major_locator().set_params(nbins=2 if side < 1.5 else 4, integer=self.is_whole)
+            axis.get_major_locator().set_params(
+                nbins=3 if is_cramped else 4, prune="upper", integer=self.is_whole
+            )

@@ -36,7 +36,7 @@ def predictive(check: PredictiveCheck) -> Figure:
         low, high = canvas.limits_of(replicates)
         edges = canvas.bin_edges(replicates, min(low, observed), max(high, observed))
         peak = canvas.histogram(axes, replicates, edges, color=BLUE, alpha=0.5, label="replicates")
-        axes.axvline(observed, color=INK, label="observed")
+        axes.axvline(observed, ymax=0.87, color=INK, label="observed")
         axes.set_ylim(0, 1.2 * peak)
         canvas.name_panel(axes, name, name in check.misfits)
         canvas.note(axes, f"p = {check.p_values[name]:.3f}")

@@ -57,14 +57,18 @@ def training_rate(x, context, batch_size):
     return {"training": len(x) / best_seconds(epoch), "weights": weights}
 
 
-def sampling_rates(parameters, data, observations, draws):
-    """Draws a second through the public calls, for one observation and for all of them."""
+def briefly_trained(parameters, data):
     # An unbounded prior spares a briefly trained posterior the cost of rejected draws.
     size = parameters.shape[1]
     prior = make_prior("normal", np.zeros(size), np.eye(size))
     trainer = NPE(prior, density_estimator="nsf", show_progress_bars=False)
     trainer.append_simulations(tensor(parameters), tensor(data)).train(max_num_epochs=1)
-    posterior, x = trainer.build_posterior(), tensor(observations)
+    return trainer.build_posterior()
+
+
+def sampling_rates(parameters, data, observations, draws):
+    """Draws a second through the public calls, for one observation and for all of them."""
+    posterior, x = briefly_trained(parameters, data), tensor(observations)
     one = best_seconds(lambda: posterior.sample((draws,), x=x[0], show_progress_bars=False), 20)
     many = best_seconds(lambda: posterior.sample_batched((draws,), x=x, show_progress_bars=False))
     return {"sample": draws / one, "sample_many": draws / min(one, many / len(x))}
