@@ -17,7 +17,7 @@ def rates(parameters, data, draws):
     def seconds(count):
         start = time.perf_counter()
         table = {"theta": parameters[:count], "x": data[:count]}
-        workflow.compute_default_diagnostics(table, draws, approximator_kwargs={"batch_size": 100})
+        workflow.compute_default_diagnostics(table, draws, estimator_kwargs={"batch_size": 100})
         return time.perf_counter() - start
 
     seconds(100)
