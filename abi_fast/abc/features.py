@@ -7,7 +7,7 @@ from abi_fast.abc.summaries import BuiltInSummary, summarize
 from abi_fast.backends import Array, Backend
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
-from abi_fast.neural.scaling import robust_centre_and_spread
+from abi_fast.robust import robust_centre_and_spread
 from abi_fast.seeds import generator
 
 SLICES_PER_COLUMN = 4

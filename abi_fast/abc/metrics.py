@@ -12,7 +12,7 @@ from abi_fast.abc.features import Features
 from abi_fast.abc.options import Options
 from abi_fast.abc.summaries import for_each_row
 from abi_fast.backends import Array, on_host
-from abi_fast.neural.scaling import robust_centre_and_spread
+from abi_fast.robust import robust_centre_and_spread
 
 #: The limit that every simulation passes, unless it failed.
 NO_LIMIT = float(np.finfo(np.float64).max)

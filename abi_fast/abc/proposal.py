@@ -10,7 +10,7 @@ from abi_fast.abc.results import effective_size
 from abi_fast.backends import Array
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Discrete, Integers, Interval, Support
-from abi_fast.neural.scaling import robust_centre_and_spread
+from abi_fast.robust import robust_centre_and_spread
 from abi_fast.seeds import generator
 from abi_fast.transforms import Unbounding
 

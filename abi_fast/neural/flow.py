@@ -11,9 +11,10 @@ from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import fits_in_memory, positive_number, whole_number
 from abi_fast.neural.architecture import Architecture, Front
 from abi_fast.neural.flow_set import FlowSet
-from abi_fast.neural.scaling import evenly_spaced, robust_centre_and_spread
+from abi_fast.neural.scaling import evenly_spaced
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.progress import progress_bar
+from abi_fast.robust import robust_centre_and_spread
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 

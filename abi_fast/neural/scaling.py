@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Array, beside
+from abi_fast.robust import robust_centre_and_spread
 
 MOST_FITTED_VALUES = 500_000
 LEAST_GAIN = 0.05
@@ -17,19 +18,6 @@ def evenly_spaced(rows: int, columns: int) -> slice:
     """Enough rows, from all over a table, to fit a scaling in bounded time and memory."""
     wanted = min(max(MOST_FITTED_VALUES // max(columns, 1), 2_000), 50_000)
     return slice(None, None, -(-rows // wanted) | 1)
-
-
-def robust_centre_and_spread(
-    values: NDArray[np.float64],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each column's median, and what would be its sd if it were normal. Never zero."""
-    low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
-    spread = (high - low) / 2
-    # A column that is mostly one value has the scale of its other values.
-    for column in np.flatnonzero(spread == 0):
-        distances = np.abs(values[:, column] - centre[column])
-        spread[column] = np.median(distances[distances > 0]) / 2 if distances.any() else 1
-    return centre, spread
 
 
 @dataclasses.dataclass(frozen=True)
