@@ -1,16 +1,21 @@
 """Opening any saved object."""
 
+from pathlib import Path
 from typing import Any
 
 from abi_fast import storage
 from abi_fast.neural.flow import Flow
 from abi_fast.neural.posterior import Posterior
+from abi_fast.store.chunks import DESCRIPTION
+from abi_fast.store.table import open_store
 
 _READERS = {"flow": Flow.from_saved, "posterior": Posterior.from_saved}
 
 
 def load(path: storage.PathLike) -> Any:
-    """The object that ``save`` wrote to ``path``. Loading runs no code from the file."""
+    """What ``save`` wrote to ``path``, or a store's table. Loading runs no code from the file."""
+    if (Path(path).expanduser() / DESCRIPTION).exists():
+        return open_store(path)
     saved = storage.read(path)
     if saved.kind not in _READERS:
         raise ValueError(f"{path} holds a {saved.kind!r}, which needs a newer abi_fast")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 CALL_SECONDS = 0.2
+SAVING_SECONDS = 0.25, 60.0
 
 
 def paced_ranges(total: int, first: int, largest: int) -> Iterator[tuple[int, int]]:
@@ -20,3 +21,18 @@ def paced_ranges(total: int, first: int, largest: int) -> Iterator[tuple[int, in
         growth = min(CALL_SECONDS / max(time.perf_counter() - began, 1e-9), 16)
         size = max(int(min(size * growth, largest)) // first, 1) * first
         start = stop
+
+
+class SavingClock:
+    """When to save: at first often, and then at a twentieth of the time so far, up to a minute."""
+
+    def __init__(self) -> None:
+        self._began = self._saved = time.monotonic()
+
+    def is_due(self) -> bool:
+        """If so, the wait for the next time begins."""
+        now, (shortest, longest) = time.monotonic(), SAVING_SECONDS
+        if now - self._saved < min(max((now - self._began) / 20, shortest), longest):
+            return False
+        self._saved = now
+        return True

@@ -43,7 +43,7 @@ def from_arrays(prefix: str, kind: type[Record], arrays: Mapping[str, NDArray[An
     return kind(**{name.removeprefix(f"{prefix}."): arrays[name][()] for name in names})
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
+def write_atomically(path: PathLike, content: bytes | memoryview) -> None:
     """Whatever happens, ``path`` holds either its old content or all of the new."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
@@ -57,6 +57,21 @@ def write_atomically(path: PathLike, content: bytes) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_another_job(what: str, saved: Mapping[str, Any], job: Mapping[str, Any]) -> None:
+    """Refuse saved work unless it has every entry of ``job``, which is plain JSON."""
+    for name, wanted in job.items():
+        if (found := saved.get(name)) != wanted:
+            difference = f"its {name.replace('_', ' ')} differs"
+            if name == "code":
+                difference = "the code of its simulator differs, or the version of Python"
+            elif not isinstance(wanted, str | dict) and len(f"{found}{wanted}") < 80:
+                difference += f" ({found}, not {wanted})"
+            raise ValueError(
+                f"{what} is from another model or call: {difference}. Repeat that call, or use "
+                "a new path"
+            )
 
 
 def _checksum(text: str, arrays: Mapping[str, NDArray[Any]]) -> str:

@@ -1,6 +1,6 @@
 """Many data sets in one table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,15 @@ class Datasets:
 
     def __init__(self, values: Array, offsets: Array | None, context: Array) -> None:
         self.values, self.offsets, self.context = values, offsets, context
+
+    @classmethod
+    def joined(cls, parts: Sequence["Datasets"]) -> "Datasets":
+        """All the data sets of several, in order."""
+        values = np.concatenate([part.values for part in parts])
+        context = np.concatenate([part.context for part in parts])
+        if parts[0].offsets is None:
+            return cls(values, None, context)
+        return cls(values, offsets_of(np.concatenate([part.lengths for part in parts])), context)
 
     def __len__(self) -> int:
         return len(self.context)

@@ -149,8 +149,13 @@ class DataLayout:
                 f"but the model is for {'1 or more' if any_length else wanted}"
             )
 
-    def check_values(self, datasets: Datasets, skipped: Array | None = None) -> None:
-        """Refuse a value that its column does not allow, unless its data set is ``skipped``."""
+    def check_values(
+        self, datasets: Datasets, skipped: Array | None = None, first: int = 0
+    ) -> None:
+        """Refuse a value that its column does not allow, unless its data set is ``skipped``.
+
+        The message numbers the data sets from ``first``.
+        """
         rules = self._rules[datasets.values.dtype]
         for start, block in datasets.blocks():
             allowed = rules.allowed(block)
@@ -161,7 +166,7 @@ class DataLayout:
             faults = np.arange(len(rows)) if skipped is None else np.flatnonzero(~skipped[owners])
             if len(faults):
                 row, column, owner = rows[faults[0]], columns[faults[0]], owners[faults[0]]
-                place = f"data set {owner}"
+                place = f"data set {first + owner}"
                 if datasets.offsets is not None:
                     place += f", {self.row_name} {start + row - datasets.offsets[owner]}"
                 complaint = rules.complaint(column, float(block[row, column]))
@@ -180,7 +185,9 @@ class DataLayout:
 
     def resolved(self, datasets: Datasets, failed: Array) -> "DataLayout":
         """With each undeclared column a count if it is whole in every simulation that ran."""
-        ran = np.repeat(~failed, datasets.lengths) if failed.any() else None
+        ran = ~failed if failed.any() else None
+        if ran is not None and datasets.offsets is not None:
+            ran = np.repeat(ran, datasets.lengths)
         whole = np.array([kind is None for kind in self.output_kinds]) & (not failed.all())
         negative = np.zeros_like(whole)
         # Beyond this, every float is whole.

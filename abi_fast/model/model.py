@@ -2,28 +2,33 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from abi_fast.backends import Backend, Device, backend_for
-from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.checks import whole_number
+from abi_fast.execution.workers import Work, Workers
 from abi_fast.model.datasets import Datasets, offsets_of, positions_within
 from abi_fast.model.declarations import Declarations, Length, Outputs
 from abi_fast.model.design import Design
 from abi_fast.model.layout import DataLayout
+from abi_fast.model.plan import Plan, read_given
 from abi_fast.model.prior import Prior
 from abi_fast.model.scipy_distribution import keyed_uniforms
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.simulators import as_simulator
-from abi_fast.model.supports import Array, Discrete, Integers
+from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed, named_columns
-from abi_fast.pacing import paced_ranges
-from abi_fast.progress import progress_bar
 from abi_fast.seeds import Seed, resolve_seed, stream_key
+from abi_fast.storage import PathLike
+from abi_fast.store.filling import filled_store, seed_for
 
-CHUNK_VALUES = 2**20
+CHUNK_VALUES = 2**19
+
+RangeInputs = Callable[[int, int], tuple[Array, Datasets | None, Array | None]]
+"""From a range of rows to the ``parameters``, ``like`` and ``context`` of ``simulate_rows``."""
 
 
 class Model:
@@ -56,6 +61,8 @@ class Model:
         self.simulator = as_simulator(simulator)
         self.declared = Declarations.checked(prior, outputs, trials, steps, covariates, context)
         self._layout: DataLayout | None = None
+        #: Where the simulator runs, if that is not in this process.
+        self.workers: Workers | None = None
         self._check_arguments()
 
     def _check_arguments(self) -> None:
@@ -91,6 +98,24 @@ class Model:
         placed.simulator = simulator
         return placed
 
+    def using(self, executor: Any = None, workers: int | None = None) -> "Model":
+        """This model, with all its simulations run on ``executor`` or on new local processes.
+
+        That is a ``concurrent.futures.Executor`` or a Dask ``Client``. No result depends on it.
+        """
+        if executor is None and workers is None:
+            return self
+        placed = copy.copy(self)
+        placed.workers = Workers(executor, workers)
+        return placed
+
+    @property
+    def alone(self) -> "Model":
+        """This model without its workers, as it is sent to them."""
+        local = copy.copy(self)
+        local.workers = None
+        return local
+
     def simulate(
         self,
         n: int,
@@ -98,29 +123,31 @@ class Model:
         given: Any = None,
         progress: bool | None = None,
         device: Device | Backend = None,
+        *,
+        executor: Any = None,
+        workers: int | None = None,
+        store: PathLike | None = None,
     ) -> Simulations:
         """Draw ``n`` sets of parameters from the prior, and simulate a data set from each.
 
         ``given`` fixes parameters or context by name, each at one value or at one for each row, as
         ``Draws`` has. It can also fix ``"trials"`` or ``"steps"``, and covariates. The simulator
         runs on ``device`` if it can, and the table is on the host.
+
+        ``executor`` or a number of ``workers`` spreads the work, as in ``using``. ``store`` is a
+        folder that keeps the rows as they finish: only those that it lacks are simulated.
         """
-        n, seed = whole_number("n", n), resolve_seed(seed)
-        model, values = self.on(backend_for(device, given))._with_design(_by_name(given))
-        context_prior = self.declared.context
-        fits_in_memory("the table", n * (self.prior.size + 1))
-        parameters = _drawn(self.prior, n, seed, values)
-        context = np.empty((n, 0))
-        if context_prior is not None:
-            context = _drawn(context_prior, n, stream_key(seed, "context"), values)
-        datasets = model._simulate_all(stream_key(seed, "simulator"), parameters, context, progress)
+        n = whole_number("n", n)
+        seed = resolve_seed(seed) if store is None else seed_for(store, seed)
+        placed = self.on(backend_for(device, given)).using(executor, workers)
+        model, values = placed._with_design(_by_name(given))
         fixed = tuple(values)
         if model.declared.covariates is not self.declared.covariates:
             assert model.declared.covariates is not None
             fixed += model.declared.covariates.names
-        return Simulations.of_datasets(
-            self.prior, parameters, datasets, model.layout, given=fixed, is_trusted=True
-        )
+        blocks = read_given(self.prior, n, values) | read_given(self.declared.context, n, values)
+        plan = Plan(model, n, seed, blocks, fixed)
+        return plan.table(progress) if store is None else filled_store(store, plan, progress)
 
     def _with_design(self, given: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
         """The model with any given length and covariates, and the rest of what was given."""
@@ -152,39 +179,33 @@ class Model:
             trials=length if declared.trials else None,
             steps=length if declared.steps else None,
         )
+        model.workers = self.workers
         return model, values
 
-    def _simulate_all(
-        self, key: int, parameters: Array, context: Array, progress: bool | None
-    ) -> Datasets:
-        n, unit = len(parameters), self.simulator.batch_size
+    def simulate_spans(
+        self, key: int, spans: list[range], inputs: RangeInputs
+    ) -> Iterator[tuple[int, int, Datasets]]:
+        """``simulate_rows`` over ``spans``, in order, in ranges of bounded time and memory."""
+        work = Work(
+            (self.alone if self.workers else self)._rows_and_shape,
+            lambda start, stop: (key, start, stop, *inputs(start, stop)),
+            spans,
+            sum(map(len, spans)),
+            self.simulator.batch_size,
+            self._largest_range,
+        )
+        for start, stop, (datasets, shape) in (self.workers or Workers()).run(work):
+            self._settle_layout(shape)
+            yield start, stop, datasets
 
-        def rows(start: int, stop: int) -> Array:
-            part = slice(start, stop)
-            return self.simulate_rows(
-                key, start, stop, parameters[part], context=context[part]
-            ).values
+    def _rows_and_shape(self, *arguments: Any) -> tuple[Datasets, tuple[int, ...]]:
+        return self.simulate_rows(*arguments), self.layout.shape
 
-        lengths = self._lengths(key, 0, n)
-        offsets = None if lengths is None else offsets_of(lengths)
-        total = n if offsets is None else int(offsets[-1])
-        fits_in_memory("the table", total)
-        with progress_bar(n, "simulating", " data sets", progress) as bar:
-            # The first unit shows how wide the table is.
-            done = min(unit, n)
-            first = rows(0, done)
-            fits_in_memory("the table", total * first.shape[1])
-            values = np.empty((total, first.shape[1]))
-            values[: len(first)] = first
-            filled = len(first)
-            bar.update(done)
-            largest = CHUNK_VALUES * n // (total * (first.shape[1] + self.prior.size))
-            for start, stop in paced_ranges(n - done, unit, largest):
-                block = rows(done + start, done + stop)
-                values[filled : filled + len(block)] = block
-                filled += len(block)
-                bar.update(stop - start)
-        return Datasets(values, offsets, context)
+    def _largest_range(self) -> int:
+        if self._layout is None:
+            return 1
+        _, length = self._layout.lengths or (1, 1)
+        return CHUNK_VALUES // (length * (len(self._layout.columns) + self.prior.size))
 
     def simulate_rows(
         self,
@@ -204,6 +225,14 @@ class Model:
         count, declared = stop - start, self.declared
         if len(parameters) != count:
             parameters = np.broadcast_to(parameters, (count, self.prior.size))
+        if self.workers and count:
+
+            def part(low: int, high: int) -> tuple[Array, Datasets | None, Array | None]:
+                rows = slice(low - start, high - start)
+                return parameters[rows], like, None if context is None else context[rows]
+
+            ranges = self.simulate_spans(key, [range(start, stop)], part)
+            return Datasets.joined([datasets for _, _, datasets in ranges])
         inputs = self.prior.as_inputs(parameters)
         if like is not None:
             context = np.repeat(like.context, count, axis=0)
@@ -213,7 +242,7 @@ class Model:
             if context is None:
                 context = declared.context.draw(stream_key(key, "context"), start, stop)
             inputs |= declared.context.as_inputs(context)
-        lengths = self._lengths(key, start, stop)
+        lengths = self.lengths_of_rows(key, start, stop)
         if lengths is None:
             outputs = self.simulator.run(inputs, key, start)
             return Datasets(self._as_columns(outputs), None, context)
@@ -224,7 +253,8 @@ class Model:
         outputs = run(inputs, known, key, start, offsets)
         return Datasets(np.hstack([outputs, covariates]) if known else outputs, offsets, context)
 
-    def _lengths(self, key: int, start: int, stop: int) -> Array | None:
+    def lengths_of_rows(self, key: int, start: int, stop: int) -> Array | None:
+        """The trials or steps of some rows of the stream ``key``, if the data have any."""
         limits = self.declared.trials or self.declared.steps
         if limits is None:
             return None
@@ -293,14 +323,18 @@ class Model:
         return values
 
     def _as_columns(self, outputs: Array) -> Array:
-        """The outputs as rows of a table. The first ones to be seen settle the layout."""
-        layout = self._layout = self._layout or self.declared.layout(outputs.shape[1:])
-        if outputs.shape[1:] != layout.shape:
+        """The outputs as rows of a table."""
+        return outputs.reshape(len(outputs), self._settle_layout(outputs.shape[1:]).output_size)
+
+    def _settle_layout(self, shape: tuple[int, ...]) -> DataLayout:
+        """The first outputs to be seen settle it."""
+        layout = self._layout = self._layout or self.declared.layout(shape)
+        if shape != layout.shape:
             raise ValueError(
-                f"the simulator returned shape {outputs.shape[1:]}, after shape {layout.shape}. "
+                f"the simulator returned shape {shape}, after shape {layout.shape}. "
                 "For data of varying length, declare trials= or steps= in the Model"
             )
-        return outputs.reshape(len(outputs), layout.output_size)
+        return layout
 
     def __repr__(self) -> str:
         shown = [repr(self.prior), getattr(self.simulator, "__name__", "simulator")]
@@ -317,22 +351,3 @@ def _by_name(given: Any) -> dict[str, Any]:
     if named is None:
         raise ValueError(f"given must be a dict by name, or Draws, not {type(given).__name__}")
     return {name: named[name] for name in named.names}
-
-
-def _drawn(prior: Prior, n: int, seed: int, given: Mapping[str, Any]) -> Array:
-    """Draws from ``prior``, with given values written over them."""
-    table = prior.sample(n, seed)
-    for name in (name for name in prior.names if name in given):
-        block = prior.read_values(name, given[name])
-        if len(block) not in (1, n):
-            raise ValueError(f"given has {len(block):,} values of {name!r} for {n:,} simulations")
-        if not np.isfinite(block).all():
-            raise ValueError(f"the given {name!r} must be finite")
-        table[:, prior.slices[name]] = block
-    for columns, support in prior.placed_supports() if given else ():
-        if (
-            isinstance(support, Discrete | Integers)
-            and not support.contains(table[:, columns]).all()
-        ):
-            raise ValueError(f"the given {prior.columns[columns.start]!r} must be in {support}")
-    return table

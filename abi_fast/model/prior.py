@@ -200,6 +200,12 @@ class Prior:
             )
         return numbers.reshape(-1, math.prod(shape)).astype(np.float64, copy=False)
 
+    @property
+    def functions(self) -> tuple[Any, ...]:
+        """The user's sampler and density, if it has any: what ``to_json`` leaves out."""
+        source = self._source
+        return (source.sampler, source.density) if isinstance(source, Sampled) else ()
+
     def to_json(self) -> dict[str, Any]:
         """A plain description. Of a sampler it keeps only the names, shapes and bounds."""
         return self._source.to_json()

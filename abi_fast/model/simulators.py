@@ -76,6 +76,10 @@ class Simulator(ABC):
             self.function.__qualname__ = f"{name}.function"
         return type(self), (self.function,), {"batch_size": self.batch_size}
 
+    def description(self) -> Any:
+        """As JSON, what decides its results apart from a user's code."""
+        return type(self).__name__
+
     def on(self, backend: Backend) -> "Simulator":
         """A copy that runs on ``backend``, or itself if it cannot. Both give NumPy arrays."""
         return self

@@ -57,6 +57,9 @@ class NativeSimulator(Simulator):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model_id, self.parameters, self.fixed, self.output_size)
 
+    def description(self) -> Any:
+        return [self.__name__, *(f"{name}={value}" for name, value in sorted(self.fixed.items()))]
+
     def on(self, backend: Backend) -> Simulator:
         placed = copy.copy(self)
         placed._backend = backend
