@@ -59,3 +59,20 @@ demo: setup
 	$(BIN)/python examples/coin.py
 	$(BIN)/python examples/epidemic.py
 	$(BIN)/python examples/moving_average.py
+
+# On a machine with a GPU, and with no network. docs/gpu.md lists what PYTHON must have.
+GPU_TESTS := env ABI_FAST_REQUIRE_GPU=1 $(PYTHON) -m pytest --quiet
+SANITIZER := env ABI_FAST_NO_POOL=1 compute-sanitizer --error-exitcode 1 --report-api-errors no \
+	--target-processes all
+
+.PHONY: gpu-check
+gpu-check:
+	rm -rf build/gpu
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/gpu .
+	cp -r benchmarks tests pyproject.toml build/gpu
+	cd build/gpu && $(GPU_TESTS) tests/cuda -m cuda
+	cd build/gpu && $(SANITIZER) --tool memcheck $(GPU_TESTS) tests/cuda/test_kernels.py \
+		tests/cuda/test_methods.py -k "forwards and not replayed or ready_models or fused"
+	cd build/gpu && $(SANITIZER) --tool racecheck $(GPU_TESTS) tests/cuda/test_kernels.py \
+		-k "forwards and (shape0 or adamw or sieve)"
+	cd build/gpu && $(PYTHON) -m benchmarks.gpu

@@ -113,7 +113,7 @@ class Draws:
 
     def _chains(self) -> Array:
         """Independent draws are one chain."""
-        return self.values[..., None, :, :]
+        return on_host(self.values)[..., None, :, :]
 
     def plot(self, parameters: Any = None, *, truth: Any = None, zoom: bool = True) -> "Figure":
         """Each parameter and each pair, over the prior: see ``abi_fast.plots.pairs``."""

@@ -137,7 +137,7 @@ def _in_order(result: Any, prior: Prior) -> Array:
     if not isinstance(result, Draws | Mapping):
         return np.asarray(result, np.float64)
     if isinstance(result, Draws) and result.prior.columns == prior.columns:
-        return result.values
+        return np.asarray(result)
     if absent := [name for name in prior.names if name not in result]:
         raise ValueError(
             f"the model has {listed(absent)}, but the posterior has {listed([*result.keys()])}"

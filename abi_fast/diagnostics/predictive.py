@@ -100,7 +100,9 @@ class PredictiveCheck:
 
     def to_arviz(self) -> Any:
         """An ``xarray.DataTree`` of the draws, the replicates and the observed data."""
-        return export.predictive_tree(self.draws.prior, self.draws.values, self.layout, self.values)
+        return export.predictive_tree(
+            self.draws.prior, np.asarray(self.draws), self.layout, self.values
+        )
 
     def _table(self) -> tuple[list[list[str]], list[str]]:
         shown = {name: self[name] for name in self.worst(MOST_PRINTED_ROWS)}

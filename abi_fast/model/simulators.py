@@ -220,6 +220,13 @@ class BatchedSimulator(Simulator):
 class CompiledSimulator(Simulator):
     """A function of one row that Numba compiles, and that runs on the native thread pool."""
 
+    _gpu: Backend | None = None
+
+    def on(self, backend: Backend) -> Simulator:
+        placed = CompiledSimulator(self.function)
+        placed._gpu = None if backend.name == "cpu" else backend
+        return placed
+
     def entry(self, inputs: Inputs) -> "Entry":
         """The C function for inputs like these, in this order. The function must name them all."""
         from abi_fast.model.compiled.functions import compile_simulator
@@ -227,9 +234,15 @@ class CompiledSimulator(Simulator):
         return compile_simulator(self.function, inputs)
 
     def _run(self, inputs: Inputs, streams: Streams) -> Floats:
-        from abi_fast.model.compiled.functions import simulate
+        from abi_fast.model.compiled import functions
 
-        return simulate(self.entry(inputs), inputs, streams)
+        entry = self.entry(inputs)
+        if self._gpu is not None:
+            from abi_fast.model.compiled import gpu
+
+            if (results := gpu.simulate(entry, inputs, streams, self._gpu)) is not None:
+                return results
+        return functions.simulate(entry, inputs, streams)
 
 
 @overload

@@ -61,9 +61,9 @@ def one_dataset(draws: Draws) -> Array:
     """The values, if they can be plotted."""
     if draws.is_many:
         raise ValueError("these draws are of many data sets: plot one of them, as draws[0]")
-    if not len(draws) or not np.isfinite(draws.values).all():
+    if not len(draws) or not np.isfinite(np.asarray(draws)).all():
         raise ValueError("there is nothing to plot: the draws are empty or NaN")
-    return draws.values
+    return np.asarray(draws)
 
 
 class _Scale:

@@ -13,9 +13,10 @@ constexpr int tile_stride = tile_rows + 4;
 constexpr int block_outputs = 64 * (tile_rows / 4) / block_threads;
 constexpr int block_lines = 8;
 
-// Enough loads in flight to hide their latency. Other compilers take no such hint.
+// Enough loads in flight to hide their latency, as far as there are registers for them.
+constexpr int overlapped_steps = 8 / block_outputs;
 #ifdef __CUDACC__
-#define ABI_OVERLAP _Pragma("unroll 4")
+#define ABI_OVERLAP _Pragma("unroll overlapped_steps")
 #else
 #define ABI_OVERLAP
 #endif

@@ -30,9 +30,12 @@ ABI_FUNCTION void enter(const Arguments& arguments, const Launch& launch) {
   }
 }
 
-// Two blocks to a multiprocessor, so that one computes while the other waits at a barrier.
+// With large tiles a multiprocessor has two blocks, and one computes while the other waits at a
+// barrier. Small tiles are for training, where a block has it alone, and may use every register.
+constexpr int resident_blocks = ABI_TILE_ROWS > 16 ? 2 : 1;
+
 #define ABI_ENTRY(name, Arguments)                                                   \
-  extern "C" __global__ void __launch_bounds__(block_threads, 2)                     \
+  extern "C" __global__ void __launch_bounds__(block_threads, resident_blocks)       \
       abi_##name(const __grid_constant__ Arguments arguments, const Launch launch) { \
     enter<Arguments, name>(arguments, launch);                                       \
   }

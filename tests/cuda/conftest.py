@@ -31,6 +31,9 @@ def has_gpu():
 def cupy(request, has_gpu):
     """CuPy itself where there is a GPU, and otherwise the emulator."""
     if has_gpu:
+        if "ABI_FAST_NO_POOL" in os.environ:
+            # Within one of the pool's blocks, a sanitizer would not see an overrun.
+            sys.modules["cupy"].cuda.set_allocator(None)
         return sys.modules["cupy"]
     assert "ABI_FAST_REQUIRE_GPU" not in os.environ, "CuPy sees no GPU"
     return request.getfixturevalue("emulate")(**getattr(request, "param", {}))

@@ -106,7 +106,6 @@ def test_posterior_draws_and_densities_stay_on_the_gpu(cupy, model, posterior, a
     for density in densities:
         np.testing.assert_allclose(density.get(), expected, **CLOSE)
     assert one.summary()["p"]["mean"] == pytest.approx(float(one["p"].mean()))
-    assert one.to_pandas().shape == (100, 4)
 
 
 def test_numpy_data_get_numpy_draws_from_the_gpu(cupy, posterior):

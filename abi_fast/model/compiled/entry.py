@@ -5,9 +5,10 @@ on the stack, nor turn an exception into a status without a branch.
 """
 
 import ctypes
+import inspect
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,9 +68,14 @@ class Entry:
     """A compiled function as machine code, at ``address``, reading ``inputs`` as its columns."""
 
     def __init__(
-        self, compiled: CompileResult, names: list[str], inputs: tuple[Input, ...]
+        self,
+        compiled: CompileResult,
+        function: Callable[..., Any],
+        defaults: dict[str, Any],
+        inputs: tuple[Input, ...],
     ) -> None:
-        self.inputs = inputs
+        self.function, self.defaults, self.inputs = function, defaults, inputs
+        names = list(inspect.signature(function).parameters)
         self._compiled = compiled  # It owns constants that the code refers to.
         self._axes = result_axes(compiled.signature.return_type)
         context = compiled.target_context

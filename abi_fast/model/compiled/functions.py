@@ -180,14 +180,14 @@ def _compile(snapshot: Snapshot, inputs: tuple[Input, ...], takes_rng: bool) -> 
         signature = tuple(kinds.get(name, rng_type) for name in names)
         dispatcher.compile(signature)
     except Exception as error:
-        reason = f"Numba cannot compile {dispatcher.__name__}: {_essence(error)}"
+        reason = f"Numba cannot compile {dispatcher.__name__}: {essence(error)}"
         failure = CompilationError(f"{reason}\n{_ADVICE}")
         failure.details = str(error)
         raise failure from None
-    return Entry(dispatcher.overloads[signature], names, inputs)
+    return Entry(dispatcher.overloads[signature], dispatcher.py_func, defaults, inputs)
 
 
-def _essence(error: Exception) -> str:
+def essence(error: Exception) -> str:
     """The cause and the user's line, out of a report that may run to pages."""
     report = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     report = re.sub(r"\s*\n\s*>>>", "", report)

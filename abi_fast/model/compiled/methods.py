@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import cgutils, errors, types
+from numba.core.cpu import CPUContext
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 from numba.np import arrayobj
@@ -83,13 +84,20 @@ class _Method:
                 raise errors.TypingError(f"rng.{self.name} takes real numbers, not {each}")
         return scalars
 
+    def _compiled(self, context: Any, kinds: tuple[Any, ...]) -> Any:
+        if isinstance(context, CPUContext):
+            self.sampler.compile(kinds)
+            return self.sampler.overloads[kinds]
+        # The CUDA target makes a device function of any dispatcher that it is shown.
+        twin = context.typing_context.resolve_value_type(self.sampler).dispatcher
+        return twin.compile_device(kinds)
+
     def lower(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rng, *values = arguments
         given = list(signature.args[1:])
         size_type, size = given.pop(self.size_position), values.pop(self.size_position)
         scalars = self._scalar_types(context.typing_context, given)
-        self.sampler.compile((rng_type, *scalars))
-        compiled = self.sampler.overloads[rng_type, *scalars]
+        compiled = self._compiled(context, (rng_type, *scalars))
         context.add_linking_libs([compiled.library])
 
         arrays = {
