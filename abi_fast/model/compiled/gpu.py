@@ -7,7 +7,6 @@ import functools
 import inspect
 import logging
 import math
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 from unittest import mock
@@ -91,7 +90,7 @@ def _call(function: Any, context: Any, builder: Any, signature: Any, arguments: 
 
 
 @functools.cache
-def _kernel_of(entry: Entry, backend: Backend) -> Callable[..., None] | None:
+def _kernel_of(entry: Entry, backend: Backend) -> Any:
     try:
         if entry.fixed_shape is None:
             raise ValueError("it returns an array, and only numbers and tuples need no allocation")
@@ -101,7 +100,7 @@ def _kernel_of(entry: Entry, backend: Backend) -> Callable[..., None] | None:
         return None
 
 
-def _compile(entry: Entry) -> Callable[..., None]:
+def _compile(entry: Entry) -> Any:
     cuda = _numba_cuda()
     tables = [f"table_{position}" for position in range(len(entry.inputs))]
     values = {
