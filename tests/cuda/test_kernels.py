@@ -9,6 +9,7 @@ from abi_fast.backends import cpu_backend
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from tests.abc import test_sieve as sieve
 from tests.neural import test_kernels as flows
+from tests.neural.summaries import test_network as networks
 
 pytestmark = pytest.mark.cuda
 
@@ -72,6 +73,13 @@ def test_replayed_steps_give_the_bits_of_single_steps(gpu):
 
     np.testing.assert_array_equal(trained([19]), trained(range(1, 20)))
     assert getattr(gpu.xp, "replays", 2) == 2
+
+
+@in_both_orders
+@pytest.mark.parametrize("shape", [networks.SHAPES[0], (2, 2, 16, 2, [35, 3] + [2] * 17, True)])
+def test_summary_networks_and_their_gradients_match_the_reference(gpu, shape):
+    networks.test_summaries_match_the_reference(gpu.for_training, shape)
+    networks.test_gradient_matches_finite_differences(gpu.for_training, shape)
 
 
 @in_both_orders

@@ -134,6 +134,17 @@ def test_npe_trains_on_the_gpu_as_on_the_cpu(cupy):
     np.testing.assert_allclose(trained("cuda"), trained("cpu"), **CLOSE)
 
 
+def test_npe_learns_summaries_on_the_gpu_as_on_the_cpu(cupy):
+    noisy = abi.batched(lambda rng, mean: rng.normal(mean))
+    model = abi.Model(abi.Prior(mean=abi.Normal(0, 1)), noisy, trials=(2, 5))
+
+    def drawn(device):
+        posterior = abi.npe(model, seed=1, training_steps=2, recipes=RECIPES[:1], device=device)
+        return posterior.sample(cupy.ones(3), 50, seed=1, device=device)
+
+    np.testing.assert_allclose(drawn("cuda"), drawn("cpu"), rtol=0.01, atol=0.01)
+
+
 @pytest.mark.parametrize(
     "name",
     [
