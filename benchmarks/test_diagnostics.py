@@ -30,9 +30,10 @@ def test_report_speed(peer, posterior, best_seconds, compare):
     model, (parameters, data) = task.model(), task.table(DATASETS)
     ours = best_seconds(lambda: repr(abi.diagnose(posterior, model, seed=1)))
     arrays = {"parameters": parameters, "data": data, "draws": DRAWS}
-    theirs = DATASETS / peers.fastest(f"{peer.lower()}_diagnostics.rates", **arrays)["report"]
     measure = f"diagnose, {DATASETS:,} x {DRAWS:,}"
-    compare(measure, ours, peer, theirs, unit="s", target=20, lower_is_better=True)
+    for call, rate in peers.fastest(f"{peer.lower()}_diagnostics.rates", **arrays).items():
+        against, theirs = f"{peer} {call}", DATASETS / rate
+        compare(measure, ours, against, theirs, unit="s", target=20, lower_is_better=True)
 
 
 @pytest.mark.parametrize("columns", [2, 16, 100, 1_000])

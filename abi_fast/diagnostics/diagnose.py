@@ -22,6 +22,7 @@ from abi_fast.progress import progress_bar
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 DEFAULT_SIMULATIONS = 1_000
+LEAST_DRAWS = 10
 BLOCK_VALUES = 2**20
 
 
@@ -32,6 +33,8 @@ def diagnose(
     *,
     simulations: int | None = None,
     draws: int = 1_000,
+    executor: Any = None,
+    workers: int | None = None,
     progress: bool | None = None,
 ) -> Report:
     """Check ``posterior`` against the parameters behind fresh simulations, 1,000 by default.
@@ -56,7 +59,8 @@ def diagnose(
         )
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"diagnose takes a Model or Simulations, not {type(model).__name__}")
-    prior, draws = model.prior, whole_number("draws", draws, 10, 10**7)
+    model = model.using(executor, workers) if isinstance(model, Model) else model
+    prior, draws = model.prior, whole_number("draws", draws, LEAST_DRAWS, 10**7)
     count = _checked_count(model, simulations)
     fits_in_memory("the report", (16 * count + 2 * draws) * prior.size)
     # Another stream than npe's, so that one seed for both does not repeat the training data.
@@ -64,7 +68,7 @@ def diagnose(
     rng = generator(stream_key(key, "ties"))
     units = units_of(prior.sample(200, stream_key(key, "units")))
 
-    placements, features, failed = [], [], 0
+    placements, features, failed, counts = [], [], 0, []
     with progress_bar(count, "diagnosing", " data sets", progress) as bar:
         for table in _blocks(model, count, draws, key):
             failed += int(table.failed.sum())
@@ -74,6 +78,7 @@ def diagnose(
                 if not (answered := np.isfinite(values).all(axis=(1, 2))).all():
                     ran, values = ran[answered], values[answered]
             if len(ran):
+                counts.append(values.shape[1])
                 references = prior.sample(len(ran), rng)
                 placements.append(Placement.of(ran.parameters, values, references, units, rng))
                 features.append(_features(model, ran, count))
@@ -85,7 +90,7 @@ def diagnose(
             f"{failed:,} failed, and the posterior gave no finite answer for {unanswered:,}"
         )
     checks = Checks(prior.columns, Placement.joined(placements), np.concatenate(features))
-    return Report(checks, draws, failed, unanswered)
+    return Report(checks, min(counts), failed, unanswered)
 
 
 def _checked_count(source: Model | Simulations, simulations: int | None) -> int:
@@ -124,7 +129,9 @@ def _sampled(posterior: Any, table: Simulations, draws: int, seed: int) -> Array
     values = _in_order(result, table.prior)
     if values.ndim == 2 and table.prior.size == 1:
         values = values[..., None]
-    if values.shape != (wanted := (len(table), draws, table.prior.size)):
+    # A method such as exact rejection cannot promise a number of draws.
+    wanted = len(table), draws, table.prior.size
+    if values.ndim != 3 or values.shape[::2] != wanted[::2] or values.shape[1] < LEAST_DRAWS:
         raise ValueError(
             f"sample_many must return (data sets, draws, parameters), here {wanted}, "
             f"not {values.shape}"

@@ -135,6 +135,8 @@ def predictive(
     simulations: int = 1_000,
     statistics: Statistics | None = None,
     context: Any = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> PredictiveCheck:
     """Replicate ``observed``, with its length, covariates and context, at the posterior's draws.
 
@@ -159,6 +161,7 @@ def predictive(
         whole_number("simulations", simulations),
         stream_key(resolve_seed(seed), "replicas"),
     )
+    model = model.using(executor, workers)
     layout, table = model.layout, model.prior.as_matrix(draws)
     if not len(table):
         raise ValueError("there are no draws to simulate from")

@@ -109,8 +109,8 @@ def _rotation(table: Array) -> Array:
 
 def _reduced(vectors: Array, centre: Array, rotation: Array) -> Array:
     if not rotation.size:
-        return vectors - centre
-    rotated = (_thinned(vectors) - centre) @ rotation
+        return vectors
+    rotated = (_thinned(vectors) - centre).dot(rotation)
     rest = rotated[:, MOST_AXES:]
     rotated[:, MOST_AXES] = np.log1p(_squared_lengths(rest))
     rotated[:, MOST_AXES + 1] = np.abs(vectors).max(axis=1)
@@ -124,7 +124,7 @@ def _squared_lengths(table: Array) -> Array:
 
 def _costs(table: Array, whitening: Array, shifts: Array, costs: Array) -> Array:
     """Twice each row's negative log-density under each component, up to a constant."""
-    whitened = (table @ whitening - shifts).reshape(len(table), len(costs), -1)
+    whitened = (table.dot(whitening) - shifts).reshape(len(table), len(costs), -1)
     return _squared_lengths(whitened) + costs
 
 

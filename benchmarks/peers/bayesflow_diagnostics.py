@@ -21,7 +21,7 @@ def rates(parameters, data, draws):
         return time.perf_counter() - start
 
     seconds(100)
-    return {"report": len(data) / seconds(len(data))}
+    return {"compute_default_diagnostics": len(data) / seconds(len(data))}
 
 
 def figures(truth, draws):

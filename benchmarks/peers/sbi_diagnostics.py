@@ -2,7 +2,7 @@
 
 import time
 
-from sbi.diagnostics import run_sbc
+from sbi.diagnostics import check_sbc, run_sbc
 from sbi.diagnostics.sbc import _run_sbc
 from sbi.diagnostics.tarp import _run_tarp
 
@@ -10,17 +10,22 @@ from benchmarks.peers.sbi_npe import briefly_trained, tensor
 
 
 def rates(parameters, data, draws):
-    """Data sets a second through `run_sbc` alone, in the faster of its two ways of sampling."""
+    """Data sets a second for ranks, in the faster of two ways, and for ranks and their checks."""
     posterior = briefly_trained(parameters, data)
+    parameters, data = tensor(parameters), tensor(data)
 
-    def seconds(count, is_batched):
+    def timed(count, is_batched):
         start = time.perf_counter()
-        tables = tensor(parameters[:count]), tensor(data[:count])
-        run_sbc(*tables, posterior, draws, show_progress_bar=False, use_batched_sampling=is_batched)
-        return time.perf_counter() - start
+        options = {"show_progress_bar": False, "use_batched_sampling": is_batched}
+        result = run_sbc(parameters[:count], data[:count], posterior, draws, **options)
+        return time.perf_counter() - start, result
 
-    is_batched = seconds(100, True) < seconds(100, False)
-    return {"report": len(data) / seconds(len(data), is_batched)}
+    is_batched = timed(100, True)[0] < timed(100, False)[0]
+    seconds, (ranks, averaged) = timed(len(data), is_batched)
+    start = time.perf_counter()
+    check_sbc(ranks, parameters, averaged, draws)
+    checked = seconds + time.perf_counter() - start
+    return {"run_sbc": len(data) / seconds, "run_sbc and check_sbc": len(data) / checked}
 
 
 def figures(truth, draws, references):

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -241,3 +242,21 @@ def test_the_report_says_what_is_wrong_and_what_to_try():
     assert "theta[1] is too narrow" in repr(report)
     assert "more simulations" in report._repr_html_()
     assert report.to_pandas().loc["theta[0]", "width"] == report["theta[0]"]["width"]
+
+
+def test_takes_a_method_that_chooses_its_own_number_of_draws():
+    coin = abi.batched(lambda rng, p: rng.binomial(10, p))
+    model = abi.Model(abi.Prior(p=abi.Beta(1, 1)), coin)
+
+    def sample_many(datasets, draws, seed):
+        return abi.rejection_many(model, datasets, simulations=5_000, seed=seed)
+
+    report = abi.diagnose(SimpleNamespace(sample_many=sample_many), model, 1, simulations=200)
+    assert report.passed
+    assert 350 < report.draws < 5_000 / 11
+
+
+def test_an_executor_changes_nothing():
+    with ThreadPoolExecutor(2) as executor:
+        spread = diagnosed(CORRELATED, executor=executor)
+    np.testing.assert_array_equal(spread.ranks, diagnosed(CORRELATED).ranks)
