@@ -50,17 +50,22 @@ _LARGEST_ON_STACK = 256
 
 
 class Input(NamedTuple):
-    """One argument's layout. A ``ragged`` one has a further, leading axis of varying length."""
+    """One argument's layout. A ``ragged`` one has a further, leading axis of varying length.
+
+    For ``text``, the last axis of ``shape`` holds the code points of a string.
+    """
 
     name: str
     shape: tuple[int, ...] = ()
     whole: bool = False
     ragged: bool = False
+    text: bool = False
 
     @property
     def numba_type(self) -> Any:
         element = types.int64 if self.whole else types.float64
-        axes = len(self.shape) + self.ragged
+        element = types.UnicodeCharSeq(self.shape[-1]) if self.text else element
+        axes = len(self.shape) + self.ragged - self.text
         return types.Array(element, axes, "C") if axes else element
 
 
@@ -231,7 +236,7 @@ class _Loop:
     def _buffer(self, each: Input) -> Any:
         """Room for one row's array, which the function may then change as it likes."""
         builder, columns = self.builder, math.prod(each.shape)
-        element = WORD if each.whole else DOUBLE
+        element = cgutils.int32_t if each.text else WORD if each.whole else DOUBLE
         if columns <= _LARGEST_ON_STACK and not each.ragged:
             return cgutils.alloca_once(builder, element, size=columns)
         length = self.given["input_stride"] if each.ragged else WORD(1)
@@ -258,10 +263,19 @@ class _Loop:
                 each, builder.add(column, WORD(first_column)), builder.add(row, trial)
             )
             position = builder.add(builder.mul(trial, WORD(columns)), column)
+            value = builder.trunc(value, cgutils.int32_t) if each.text else value
             builder.store(value, builder.gep(buffer, [position], inbounds=True))
-        strides = [WORD(8 * math.prod(each.shape[axis:])) for axis in range(len(each.shape) + 1)]
+        size = 4 if each.text else 8
+        strides = [WORD(size * math.prod(each.shape[axis:])) for axis in range(len(each.shape) + 1)]
+        if each.text:
+            # A whole string is one element.
+            shape, strides = shape[:-1], strides[:-1]
+            string = ir.ArrayType(cgutils.int32_t, each.shape[-1])
+            buffer = builder.bitcast(buffer, string.as_pointer())
+            if not shape:
+                return builder.load(buffer)
         array = self.context.make_array(each.numba_type)(self.context, builder)
-        populate_array(array, buffer, shape, strides[-len(shape) :], WORD(8), meminfo=None)
+        populate_array(array, buffer, shape, strides[-len(shape) :], strides[-1], meminfo=None)
         return array._getvalue()
 
     def _arguments(self, row: Any) -> list[Any]:

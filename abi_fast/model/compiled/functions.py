@@ -45,9 +45,18 @@ _ADVICE = (
 def compile_simulator(function: Callable[..., Any], inputs: Inputs) -> Entry:
     """The entry of ``function(rng, ...)``, whose columns are inputs like these, in this order."""
     layout = tuple(
-        Input(name, values.shape[1:], values.dtype.kind != "f") for name, values in inputs.items()
+        Input(name, _as_numbers(values[:1]).shape[1:], kind != "f", text=kind == "U")
+        for name, values in inputs.items()
+        for kind in values.dtype.kind
     )
     return _entry(function, layout, takes_rng=True)
+
+
+def _as_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    """With each string as its code points, along a further axis."""
+    if values.dtype.kind != "U":
+        return values
+    return np.ascontiguousarray(values).view(np.uint32).reshape(*values.shape, -1)
 
 
 def compile_summary(function: Callable[..., Any], shape: tuple[int, ...], ragged: bool) -> Entry:
@@ -58,16 +67,17 @@ def compile_summary(function: Callable[..., Any], shape: tuple[int, ...], ragged
 
 def simulate(entry: Entry, inputs: Inputs, streams: Streams) -> Floats:
     """A simulator's results for every row of its inputs."""
+    columns = [_as_numbers(column) for column in inputs.values()]
 
     def replay(index: int) -> tuple[int, ...]:
         (row,), (item,) = streams.between(index, index + 1)
-        values = [column[index] for column in inputs.values()]
+        values = [column[index] for column in columns]
         try:
             return entry.output_shape(values, streams.key, int(row), int(item))
         except Exception as cause:
             raise streams.error(inputs, index, cause) from cause
 
-    return _run(entry, list(inputs.values()), streams, None, replay)
+    return _run(entry, columns, streams, None, replay)
 
 
 def summarize(

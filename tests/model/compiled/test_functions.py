@@ -230,3 +230,23 @@ def test_summaries_of_fixed_and_ragged_data_sets():
     np.testing.assert_allclose(summarize(summary, data, offsets), expected)
     with pytest.raises(IndexError, match="data set 1"):
         summarize(summary, data, np.array([0, 5, 5, 9]))
+
+
+def test_strings_arrive_as_text():
+    @simulator
+    def shifted(rng, family, offset):
+        if family == "broken":
+            raise ValueError("no such family")
+        return offset + (1 if family == "lów" else 2 if family in ("high", "x") else 3)
+
+    families = np.array(["lów", "high", "higher", "broken"])
+    inputs = {"family": families[:3], "offset": np.array([10.0, 20, 30])}
+    assert shifted.run(inputs, 1, 0).tolist() == [11, 22, 33]
+    with pytest.raises(SimulationError, match=r"row 3 \(family=broken"):
+        shifted.run({"family": families, "offset": np.zeros(4)}, 1, 0)
+
+    @simulator
+    def series(rng, cues):
+        return np.array([cue == "high" for cue in cues])
+
+    assert series.run({"cues": families.reshape(2, 2)}, 1, 0).tolist() == [[0, 1], [0, 0]]
