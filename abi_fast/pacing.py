@@ -7,18 +7,18 @@ CALL_SECONDS = 0.2
 SAVING_SECONDS = 0.25, 60.0
 
 
-def paced_ranges(total: int, first: int, largest: int) -> Iterator[tuple[int, int]]:
+def paced_ranges(total: int, first: int, largest: int, calls: int = 1) -> Iterator[tuple[int, int]]:
     """Consecutive ``(start, stop)`` ranges over ``total``, sized by how long the last one took.
 
     Every boundary is a multiple of ``first``. The sizes depend on the clock, so the caller's
-    result must not depend on them.
+    result must not depend on them. The caller makes ``calls`` native calls for each range.
     """
     start, size = 0, first
     while start < total:
         stop = min(start + size, total)
         began = time.perf_counter()
         yield start, stop
-        growth = min(CALL_SECONDS / max(time.perf_counter() - began, 1e-9), 16)
+        growth = min(calls * CALL_SECONDS / max(time.perf_counter() - began, 1e-9), 16)
         size = max(int(min(size * growth, largest)) // first, 1) * first
         start = stop
 

@@ -11,6 +11,7 @@ from abi_fast.robust import robust_centre_and_spread
 from abi_fast.seeds import generator
 
 SLICES_PER_COLUMN = 4
+EXACT_BITS = 44
 
 
 class Features:
@@ -26,6 +27,9 @@ class Features:
         self.length = len(observed.values)
         self._missing = np.flatnonzero([kind.missing for kind in layout.kinds])
         self._is_users = callable(options.distance)
+        self._is_exact = options.epsilon == 0
+        own = (not isinstance(one, BuiltInSummary) for one in self.summaries)
+        self.has_users_function = self._is_users or any(own)
         is_set = layout.trials is not None and not self.summaries
         self._is_sorted = is_set and not self._is_users
         has_columns = len(layout.columns) + len(self._missing) > 1
@@ -59,7 +63,20 @@ class Features:
             return f"summary {column}"
         if self.is_plain or (self.length == 1 and column < len(self.layout.columns)):
             return f"column {self.layout.columns[column % len(self.layout.columns)]!r}"
+        if self._is_axis(column):
+            rank, name = column % self.length, self.layout.columns[column // self.length]
+            return f"sorted value {rank} of column {name!r}"
         return f"{'sorted ' * self._is_sorted}value {column}"
+
+    def in_units(self, column: int, value: float) -> float:
+        """A value in a column of the table, in the user's units where it has any."""
+        if self.projection is None or not self._is_axis(column):
+            return value
+        (centre, directions), axis = self.projection, column // self.length
+        return float(value / directions[axis, axis] + centre[axis])
+
+    def _is_axis(self, column: int) -> bool:
+        return self.is_wasserstein and column < self.length * len(self.layout.columns)
 
     def __call__(self, datasets: Datasets, backend: Backend) -> Array:
         count = len(datasets)
@@ -74,9 +91,8 @@ class Features:
         elif self._is_sorted and stack.shape[2] == 1:
             stack = np.sort(stack, axis=1)
         elif self._is_sorted:
-            # The last columns rank first, so trials with the same covariates line up.
-            order = np.lexsort(np.roll(stack, len(self._missing), 2).transpose(2, 0, 1))
-            stack = np.take_along_axis(stack, order[..., None], 1)
+            # Covariates rank first, so that trials with the same ones line up.
+            stack = in_order(stack, np.roll(stack, len(self._missing), 2))
         return stack.reshape(count, -1)
 
     def _filled(self, values: Array) -> Array:
@@ -102,6 +118,9 @@ class Features:
         ]
         table = np.full((len(ran), sum(part.shape[1] for part in parts)), np.nan)
         table[ran] = np.hstack(parts)
+        if self._is_exact:
+            # The last bits of a sum depend on the order of its terms, and must not spoil a match.
+            return np.where(table == np.rint(table), table, _rounded(table, EXACT_BITS))
         return table
 
     def of_observed(self, observed: Datasets, index: int, backend: Backend) -> Array:
@@ -114,10 +133,27 @@ class Features:
         return row
 
 
+def in_order(stack: Array, keys: Array | None = None) -> Array:
+    """Each data set with its trials sorted by their ``keys``, whose last column ranks first."""
+    order = np.lexsort((stack if keys is None else keys).transpose(2, 0, 1))
+    return np.take_along_axis(stack, order[..., None], 1)
+
+
+def _rounded(values: Array, bits: int) -> Array:
+    """To that many significant bits."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.rint(fractions * 2**bits), exponents - bits)
+
+
 def _projection(trials: Array, options: Options) -> tuple[Array, Array]:
-    """The centre of the observed trials, and directions as rows: the axes, and some between."""
+    """An origin near the observed trials, and directions as rows: the axes, and some between.
+
+    Both are coarse, so that many data sets have the same, and can share their simulations.
+    """
     columns = trials.shape[1]
     centre, spread = robust_centre_and_spread(trials.astype(np.float64))
+    spread = 2 ** np.rint(np.log2(spread))
+    centre = np.rint(centre / (2**20 * spread)) * (2**20 * spread) + 0.0
     if isinstance(options.scale, np.ndarray):
         spread = options.given_scale(columns)
     elif not options.is_scaled or columns == 1:

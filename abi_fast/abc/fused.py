@@ -1,6 +1,6 @@
 """Prior, simulator, distance and acceptance as one kernel, for models that need no Python."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class FusedSource(ModelSource):
 
     def _sift_new(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
+    ) -> Iterator[Kept]:
         (criterion,) = criteria
         model, columns = self.simulation.model, self.features.width
         values = model.prior.size + columns
@@ -71,7 +71,7 @@ class FusedSource(ModelSource):
             shape=backend.asarray(self.features.layout.shape, np.int64),
         )
         if kept is not None:
-            return [kept]
+            return iter([kept])
         # The simulator raised. Run as arrays, it does so again, with its row and parameters.
         for first in range(start, stop, self.chunk):
             self.simulation.run(first, min(first + self.chunk, stop), self.like)

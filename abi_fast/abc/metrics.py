@@ -52,7 +52,7 @@ class Metric:
 
     def limit(self, distance: float) -> float:
         """The greatest score within ``distance``, allowing for rounding in its last digits."""
-        return (distance / self.unit) ** self._power * (1 + 1e-15)
+        return min(math.prod([distance / self.unit] * self._power) * (1 + 1e-15), NO_LIMIT)
 
     def for_kernel(self, table: Array) -> tuple[Array, "Metric"]:
         """The same scores without ``function``: a table of its results, measured from zero."""

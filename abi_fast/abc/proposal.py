@@ -46,6 +46,10 @@ class Embedding:
         sample = self.free(prior.draw(0, 0, 1024), generator(0))
         #: A robust sd of each free column under the prior.
         self.spread: Array = robust_centre_and_spread(sample)[1]
+        #: What a proposal mixes in for a sampler's prior, whose ``log_prob`` may lack its constant.
+        self.stand_in = (
+            None if prior.is_independent else Mixture(sample, np.ones(len(sample)), self.spread)
+        )
 
     def free(self, parameters: Array, rng: np.random.Generator) -> Array:
         """A point for each row of parameters."""
@@ -162,7 +166,7 @@ class Mixture:
 
 
 class Proposal(NamedTuple):
-    """The prior, mixed with a fitted ``mixture`` if there is one."""
+    """The prior; or a fitted ``mixture``, with a share of the prior or of its stand-in."""
 
     embedding: Embedding
     mixture: Mixture | None = None
@@ -190,24 +194,31 @@ class Proposal(NamedTuple):
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The points and parameters of ``count`` draws, less any that the prior rules out."""
-        prior = self.embedding.prior
-        plain = count if self.mixture is None else int(rng.binomial(count, PRIOR_SHARE))
-        parameters = prior.draw(int(rng.integers(2**63)), 0, plain)
-        free = self.embedding.free(parameters, rng)
         if self.mixture is None:
-            return free, parameters
-        fitted = self.mixture.sample(count - plain, rng)
-        values = self.embedding.parameters(fitted)
-        if not prior.is_independent:
-            possible = prior.log_prob(values) > -np.inf
-            fitted, values = fitted[possible], values[possible]
-        return np.vstack([free, fitted]), np.vstack([parameters, values])
+            return self._from_prior(count, rng)
+        prior, stand_in = self.embedding.prior, self.embedding.stand_in
+        plain = int(rng.binomial(count, PRIOR_SHARE))
+        if stand_in is None:
+            free, parameters = self._from_prior(plain, rng)
+            fitted = self.mixture.sample(count - plain, rng)
+            values = self.embedding.parameters(fitted)
+            return np.vstack([free, fitted]), np.vstack([parameters, values])
+        free = np.vstack([stand_in.sample(plain, rng), self.mixture.sample(count - plain, rng)])
+        parameters = self.embedding.parameters(free)
+        possible = prior.log_prob(parameters) > -np.inf
+        return free[possible], parameters[possible]
+
+    def _from_prior(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        parameters = self.embedding.prior.draw(int(rng.integers(2**63)), 0, count)
+        return self.embedding.free(parameters, rng), parameters
 
     def log_weights(self, free: Array, parameters: Array) -> Array:
         """The prior's density over this one's, scaled. The prior's own share bounds it."""
         if self.mixture is None or not len(free):
             return np.zeros(len(free))
-        ratio = self.mixture.log_prob(free) - self.embedding.log_prior(free, parameters)
+        log_prior, stand_in = self.embedding.log_prior(free, parameters), self.embedding.stand_in
+        broad = 0.0 if stand_in is None else stand_in.log_prob(free) - log_prior
+        fitted = self.mixture.log_prob(free) - log_prior
         return self.log_scale - np.logaddexp(
-            math.log(PRIOR_SHARE), math.log(1 - PRIOR_SHARE) + ratio
+            math.log(PRIOR_SHARE) + broad, math.log(1 - PRIOR_SHARE) + fitted
         )

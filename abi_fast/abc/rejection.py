@@ -173,9 +173,8 @@ class _Run:
         for position in range(len(observed)):
             one = observed[position]
             known = one.values[:, layout.output_size :].tobytes(), one.context.tobytes()
-            features = Features(layout, one, self.options)
-            has_own_scale = features.is_wasserstein and self.options.is_scaled
-            key = len(one.values), known, position if has_own_scale else None
+            projection = Features(layout, one, self.options).projection or ()
+            key = len(one.values), known, *(part.tobytes() for part in projection)
             groups.setdefault(key, []).append(position)
         return list(groups.values())
 
@@ -209,7 +208,7 @@ class _Run:
             for metric in metrics
         ]
         largest = USER_DISTANCE_ROWS if callable(options.distance) else self.count
-        for start, stop in source.ranges(min(largest, source.largest(backend))):
+        for start, stop in source.ranges(min(largest, source.largest(backend)), len(rows)):
             found = source.sift(start, stop, [one.criterion for one in selections], backend)
             for selection, kept in zip(selections, found, strict=True):
                 selection.add(kept, stop - start, stop)

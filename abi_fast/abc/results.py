@@ -108,22 +108,32 @@ class Question(NamedTuple):
     def _is_atypical(self, observed: Array, table: Array, distances: Array) -> bool:
         low = np.minimum(self.spread.low, table.min(axis=0))
         high = np.maximum(self.spread.high, table.max(axis=0))
-        nearest = observed.clip(low, high)
-        with np.errstate(over="ignore"):
-            # The observed data may have been through float32, or another order of addition.
-            is_rounding = observed == nearest.astype(np.float32)
-        gaps = np.where(is_rounding, 0, abs(observed - nearest) - 1e-14 * abs(nearest))
-        far = gaps > REFUSED_GAP * (high - low)
+        far = _is_beyond(observed, low, high, REFUSED_GAP)
         if far.any() and self.options.outside != "extrapolate":
             column = int(far.argmax())
+            value, least, most = (
+                self.features.in_units(column, row[column]) for row in (observed, low, high)
+            )
             raise NoMatchError(
                 f"data set {self.position}: the observed {self.features.name(column)} is "
-                f"{observed[column]:.12g}, far outside the simulations, which range from "
-                f"{low[column]:.12g} to {high[column]:.12g}. The least distance was "
-                f"{distances.min():.4g}. Check the data, their units and the prior",
+                f"{value:.12g}, far outside the simulations, which range from {least:.12g} to "
+                f"{most:.12g}. The least distance was {distances.min():.4g}. Check the data, "
+                "their units and the prior",
                 distances.min(),
             )
-        return bool((gaps > ATYPICAL_GAP * (high - low)).any())
+        if len(self.spread.table):
+            # The kept rows were chosen for being near, and say nothing of what is typical.
+            low, high = self.spread.low, self.spread.high
+        return bool(_is_beyond(observed, low, high, ATYPICAL_GAP).any())
+
+
+def _is_beyond(observed: Array, low: Array, high: Array, gap: float) -> Array:
+    """Which columns lie outside their range by more than ``gap`` times its width."""
+    nearest = observed.clip(low, high)
+    with np.errstate(over="ignore"):
+        # The observed data may have been through float32, or another order of addition.
+        is_rounding = observed == nearest.astype(np.float32)
+    return ~is_rounding & (abs(observed - nearest) - 1e-14 * abs(nearest) > gap * (high - low))
 
 
 def unanswered(prior: Prior, draws: int, simulations: int) -> Answer:

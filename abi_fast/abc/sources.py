@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abi_fast.abc.features import Features
+from abi_fast.abc.features import Features, in_order
 from abi_fast.abc.metrics import Spread
 from abi_fast.abc.sieve import Criterion, Kept, sift_table
 from abi_fast.backends import Array, Backend, on_host
@@ -44,9 +44,9 @@ class Source(ABC):
         """The most rows to sift in one call."""
         return self.chunk
 
-    def ranges(self, largest: int) -> Iterator[tuple[int, int]]:
-        """All the rows, in ranges short enough for Ctrl-C to be answered."""
-        return paced_ranges(self.count, self.unit, largest)
+    def ranges(self, largest: int, criteria: int) -> Iterator[tuple[int, int]]:
+        """All the rows, in ranges short enough for Ctrl-C to be answered between ``criteria``."""
+        return paced_ranges(self.count, self.unit, largest, calls=criteria)
 
     @abstractmethod
     def pilot(self, rows: int, backend: Backend) -> Spread:
@@ -55,8 +55,8 @@ class Source(ABC):
     @abstractmethod
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
-        """The rows of a range that pass each criterion."""
+    ) -> Iterator[Kept]:
+        """The rows of a range that pass each criterion, in turn: together they might not fit."""
 
     @abstractmethod
     def particles(self, kept: Kept, backend: Backend) -> Particles:
@@ -131,16 +131,19 @@ class ModelSource(Source):
         self._pilot = np.vstack([one for one, _ in blocks]), np.vstack([one for _, one in blocks])
         return Spread(self._pilot[1][:wanted])
 
-    def ranges(self, largest: int) -> Iterator[tuple[int, int]]:
+    def ranges(self, largest: int, criteria: int) -> Iterator[tuple[int, int]]:
         # The pilot is apart, since its speed says nothing of the simulator's.
         done = len(self._pilot[0])
         yield 0, done
-        for start, stop in paced_ranges(self.count - done, self.unit, largest):
+        # A range costs a launch for each criterion, so with many a short one is a waste.
+        first = self.unit if criteria == 1 else min(done, largest) // self.unit * self.unit
+        first = max(first, self.unit)
+        for start, stop in paced_ranges(self.count - done, first, largest, calls=criteria):
             yield done + start, done + stop
 
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
+    ) -> Iterator[Kept]:
         parameters, table = self._pilot
         if stop <= len(table):
             return self._sift_block(parameters[start:stop], table[start:stop], criteria, backend)
@@ -148,18 +151,16 @@ class ModelSource(Source):
 
     def _sift_new(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
+    ) -> Iterator[Kept]:
         return self._sift_block(*self._block(start, stop, backend), criteria, backend)
 
     def _sift_block(
         self, parameters: Array, table: Array, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
-        results = []
+    ) -> Iterator[Kept]:
         for criterion in criteria:
             scores, rows = sift_table(table, criterion, backend)
             parts = [parameters[rows], table[rows]] if self.keeps_features else [parameters[rows]]
-            results.append(Kept(scores, np.hstack(parts)))
-        return results
+            yield Kept(scores, np.hstack(parts))
 
     def particles(self, kept: Kept, backend: Backend) -> Particles:
         parameters, features = np.hsplit(kept.records, [self.simulation.model.prior.size])
@@ -167,7 +168,7 @@ class ModelSource(Source):
 
 
 class TableSource(Source):
-    """The rows of a table that share an observed data set's length and context.
+    """The rows of a table that share an observed data set's length and known inputs.
 
     A record is the number of a row.
     """
@@ -182,7 +183,7 @@ class TableSource(Source):
     ) -> None:
         self.features, self.keeps_features = features, keeps_features
         (self.parameters, self.datasets), self.weights = table.resident, weights
-        usable = _usable_rows(table, weights, like)
+        usable = _usable_rows(table, weights, like, features)
         if usable is not None:
             self.parameters, self.datasets = self.parameters[usable], self.datasets[usable]
             self.weights = None if weights is None else weights[usable]
@@ -206,10 +207,10 @@ class TableSource(Source):
 
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
-    ) -> list[Kept]:
+    ) -> Iterator[Kept]:
         table = self.features(self.datasets[start:stop], backend)
         found = (sift_table(table, criterion, backend) for criterion in criteria)
-        return [Kept(scores, start + rows) for scores, rows in found]
+        return (Kept(scores, start + rows) for scores, rows in found)
 
     def particles(self, kept: Kept, backend: Backend) -> Particles:
         kept = kept.at(self.ranks(kept).argsort())
@@ -226,7 +227,9 @@ class TableSource(Source):
         return (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
 
 
-def _usable_rows(table: Simulations, weights: Array | None, like: Datasets) -> Array | None:
+def _usable_rows(
+    table: Simulations, weights: Array | None, like: Datasets, features: Features
+) -> Array | None:
     """Which rows can be compared with the observed data, or ``None`` if all can."""
     tests = [] if weights is None else [weights > 0]
     if like.offsets is not None:
@@ -239,4 +242,19 @@ def _usable_rows(table: Simulations, weights: Array | None, like: Datasets) -> A
             "no data set in the table has the length and context of the observed one. Pass the "
             "model in place of the table, and it is simulated with them"
         )
+    if table.layout.covariates and not features.has_users_function:
+        # Only the user's own function could allow for other covariates.
+        known, rows = slice(table.layout.output_size, None), np.flatnonzero(usable)
+        theirs = on_host(table.resident[1][rows].values[:, known])
+        theirs = theirs.reshape(len(rows), *like.values[:, known].shape)
+        ours = like.values[None, :, known]
+        if table.layout.trials:
+            theirs, ours = in_order(theirs), in_order(ours)
+        usable[rows] = (theirs == ours).all(axis=(1, 2))
+        if not usable.any():
+            raise ValueError(
+                "no data set in the table has the covariates of the observed one. Pass the model "
+                "in place of the table, and it is simulated with them; or give a summary function "
+                "that takes them into account"
+            )
     return None if usable.all() else np.flatnonzero(usable)

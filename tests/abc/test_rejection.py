@@ -14,6 +14,8 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 import abi_fast as abi
+from abi_fast import pacing
+from abi_fast.abc import sources
 
 NORMAL = abi.Prior(theta=abi.Normal(0, 1))
 UNIT = abi.Prior(theta=abi.Uniform(0, 1))
@@ -303,3 +305,78 @@ def test_ctrl_c(method):
         method(PAIR, [0, 0], simulations=10**14, epsilon=1e-9)
     again = method(PAIR, [0, 0], simulations=5_000, epsilon=0.5, seed=1)
     np.testing.assert_array_equal(again, expected)
+
+
+def test_a_table_is_searched_at_the_observed_covariates():
+    response = abi.batched(lambda rng, theta, dose: rng.normal(theta * dose, 0.3))
+    doses = abi.Prior(dose=abi.Categorical([0, 1, 2]))
+    table = abi.Model(NORMAL, response, trials=3, covariates=doses).simulate(100_000, seed=1)
+    observed = [[2.0, 2], [1.0, 1], [2.0, 2]]
+    draws = abi.rejection(table, observed, keep=300, summary=abi.Moments(1))
+    assert (draws["theta"].mean(), draws["theta"].std()) == pytest.approx((0.99, 0.11), abs=0.02)
+    assert draws.simulations == pytest.approx(len(table) / 9, rel=0.05)
+    doses = abi.Prior(dose=abi.Uniform(0, 2))
+    table = abi.Model(NORMAL, response, trials=3, covariates=doses).simulate(20_000, seed=1)
+    with pytest.raises(ValueError, match="has the covariates of the observed"):
+        abi.rejection(table, observed, keep=300)
+    slope = abi.batched(
+        lambda data: data.prod(axis=2).sum(axis=1) / (data[..., 1] ** 2).sum(axis=1)
+    )
+    draws = abi.rejection(table, observed, keep=300, summary=slope)
+    assert draws["theta"].mean() == pytest.approx(1, abs=0.1)
+
+
+def test_exact_summaries_match_whatever_their_last_bits():
+    counts = abi.batched(lambda rng, theta: rng.poisson(4 * theta))
+    table = abi.Model(UNIT, counts, trials=11).simulate(30_000, seed=1)
+    observed = [1, 2, 0, 4, 3, 1, 2, 2, 1, 1, 3]
+    sums = abi.batched(lambda data: (data.sum(axis=1), (data**2).sum(axis=1)))
+    expected = abi.rejection(table, observed, summary=sums)
+    for data in observed, sorted(observed):
+        np.testing.assert_array_equal(abi.rejection(table, data, summary="moments"), expected)
+
+
+def test_rare_data_are_atypical_however_near_the_kept_ones(gaussian):
+    draws = abi.rejection_many(gaussian, [3.0, 7.0], simulations=10**6, keep=100, seed=1)
+    assert draws.atypical.tolist() == [False, True]
+
+
+def test_a_huge_tolerance_keeps_everything(gaussian):
+    assert abi.rejection(gaussian, 1, simulations=500, epsilon=1e300, scale=True).acceptance == 1
+
+
+def test_trials_in_other_units_are_refused_in_those_units():
+    model = abi.models.ddm(20)
+    observed = np.column_stack([np.linspace(400, 900, 20), np.arange(20) % 2])
+    with pytest.raises(ValueError, match="sorted value 0 of column 'rt' is 400, far outside"):
+        abi.rejection(model, observed, simulations=1_000, keep=10, seed=1)
+
+
+def test_many_sets_of_trials_share_their_simulations():
+    runs = []
+
+    @abi.batched
+    def pair(rng, theta):
+        runs.append(len(theta))
+        return rng.normal(theta), rng.normal(-theta, 16)
+
+    model = abi.Model(NORMAL, pair, trials=30)
+    datasets = model.simulate(40, seed=2).data
+    many = abi.rejection_many(model, datasets, simulations=1_000, keep=20, seed=1)
+    assert sum(runs) < 8 * 30_000
+    alone = abi.rejection(model, datasets[17], simulations=1_000, keep=20, seed=1)
+    np.testing.assert_array_equal(many[17], alone)
+
+
+def test_many_data_sets_need_neither_short_ranges_nor_much_memory(monkeypatch):
+    sifted = []
+    sift = sources.sift_table
+    monkeypatch.setattr(sources, "sift_table", lambda *given: sifted.append(1) or sift(*given))
+    monkeypatch.setattr(pacing, "CALL_SECONDS", 0.005)
+    model = abi.Model(UNIT, lambda rng, theta: theta)
+    tracemalloc.start()
+    abi.rejection_many(model, np.linspace(0, 1, 200), simulations=6_000, keep=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(sifted) <= 3 * 200
+    assert peak < 4e6

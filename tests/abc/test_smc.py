@@ -91,3 +91,14 @@ def test_refusals(coin):
     ]:
         with pytest.raises(ValueError, match=complaint):
             abi.smc_abc(model, 7, simulations=1_000, **options)
+
+
+@pytest.mark.parametrize("constant", [-8, 8])
+def test_a_density_may_lack_its_constant(gaussian, constant):
+    prior = abi.Prior.from_sampler(
+        lambda rng, n: {"theta": rng.normal(size=n)},
+        log_prob=lambda theta: constant - theta**2 / 2,
+    )
+    model = abi.Model(prior, gaussian.simulator)
+    draws = abi.smc_abc(model, 2.0, simulations=200_000, particles=4_000, seed=1)
+    assert stats.kstest(draws["theta"], stats.norm(1, 0.5**0.5).cdf).statistic < 0.03
