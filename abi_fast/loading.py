@@ -5,11 +5,16 @@ from typing import Any
 
 from abi_fast import storage
 from abi_fast.neural.flow import Flow
+from abi_fast.neural.focus import FocusedPosterior
 from abi_fast.neural.posterior import Posterior
 from abi_fast.store.chunks import DESCRIPTION
 from abi_fast.store.table import open_store
 
-_READERS = {"flow": Flow.from_saved, "posterior": Posterior.from_saved}
+_READERS = {
+    "flow": Flow.from_saved,
+    "posterior": Posterior.from_saved,
+    "focused posterior": FocusedPosterior.from_saved,
+}
 
 
 def load(path: storage.PathLike) -> Any:

@@ -41,6 +41,7 @@ def diagnose(
 
     ``posterior`` is anything with ``sample_many(datasets, draws=, seed=)``, which also gets
     ``context=`` if the model has one. In place of a model, give a table that it was not trained on.
+    A focused posterior is checked on its own region of the prior.
 
     >>> import abi_fast as abi
     >>> class Exact:
@@ -65,6 +66,8 @@ def diagnose(
     fits_in_memory("the report", (16 * count + 2 * draws) * prior.size)
     # Another stream than npe's, so that one seed for both does not repeat the training data.
     key = stream_key(resolve_seed(seed), "diagnose")
+    if hasattr(posterior, "on_its_region") and isinstance(model, Model):
+        posterior, model = posterior.on_its_region(model, count, key)
     rng = generator(stream_key(key, "ties"))
     units = units_of(prior.sample(200, stream_key(key, "units")))
 

@@ -15,8 +15,10 @@ from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
+from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
 from abi_fast.model.resident import parameter_table
+from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Support, record_from_json, record_to_json
 from abi_fast.neural.conditioning import Conditioning, Outside
 from abi_fast.neural.encoding import ParameterEncoder
@@ -97,7 +99,7 @@ class Posterior:
     ) -> tuple[Array, NDArray[np.bool_]]:
         draws, seed = whole_number("draws", draws, high=2**32), resolve_seed(seed)
         fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
-        atypical, blank = self._conditioning.screen(datasets, outside)
+        atypical, blank = self._screen(datasets, outside)
         values = home.xp.empty((len(datasets), draws, self.prior.size))
         for block in self._conditioning.blocks(len(datasets)):
             vectors = self._conditioning.encode(datasets[block])
@@ -121,7 +123,7 @@ class Posterior:
         return self._p_values(self.layout.read_many(datasets, context))
 
     def _p_values(self, datasets: Datasets) -> NDArray[np.float64]:
-        is_far, _ = self._conditioning.screen(datasets, "extrapolate")
+        is_far, _ = self._screen(datasets, "extrapolate")
         p_values = np.empty(len(datasets))
         for block in self._conditioning.blocks(len(datasets)):
             p_values[block] = self._typicality.p_values(self._conditioning.encode(datasets[block]))
@@ -170,7 +172,7 @@ class Posterior:
         table = parameter_table(self.prior, parameters)
         if len(datasets) not in (1, len(table)):
             raise ValueError(f"{len(table):,} rows of parameters for {len(datasets):,} data sets")
-        _, blank = self._conditioning.screen(datasets, outside)
+        _, blank = self._screen(datasets, outside)
         result = home.xp.empty(len(table))
         for rows in self._conditioning.blocks(len(table)):
             contexts = self._conditioning.encode(datasets if len(datasets) == 1 else datasets[rows])
@@ -180,8 +182,42 @@ class Posterior:
             result[rows] = home.asarray(density) + home.asarray(change)
         return home.xp.where(home.asarray(blank), np.nan, result)
 
+    def _screen(
+        self, datasets: Datasets, outside: Outside
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        return self._conditioning.screen(datasets, outside)
+
+    def focus(
+        self,
+        model: Model,
+        observed: Any,
+        simulations: int = 8_000,
+        seed: Seed = None,
+        *,
+        context: Any = None,
+        rounds: int | None = None,
+        earlier: Simulations | None = None,
+        progress: bool | None = None,
+        device: Device = None,
+        executor: Any = None,
+        workers: int | None = None,
+    ) -> "Posterior":
+        """A sharper posterior for ``observed`` alone, from ``simulations`` more near it.
+
+        Each of ``rounds`` simulates from the prior truncated to where the last posterior lay, and
+        reuses the simulations that fall there: those of a table ``earlier`` too.
+        """
+        from abi_fast.neural.focus import focus
+
+        read = self.layout.read_one(observed, context)
+        model, seed = model.using(executor, workers), resolve_seed(seed)
+        return focus(self, model, read, simulations, seed, rounds, earlier, progress, device)
+
     def save(self, path: storage.PathLike) -> None:
         """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""
+        storage.write(path, self.to_saved())
+
+    def to_saved(self) -> storage.Saved:
         mixture, arrays = self._mixture.taken_apart()
         record = {
             "prior": self.prior.to_json(),
@@ -197,7 +233,7 @@ class Posterior:
         arrays |= storage.arrays_of("parameter_scaling", self._parameters.scaling)
         arrays |= storage.arrays_of("history", self.history) | self._conditioning.arrays()
         arrays |= storage.arrays_of("typicality", self._typicality)
-        storage.write(path, storage.Saved("posterior", record, arrays))
+        return storage.Saved("posterior", record, arrays)
 
     @classmethod
     def from_saved(cls, saved: storage.Saved) -> Self:

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import abi_fast as abi
+from abi_fast.neural.region import Region
+
+# The posterior at 100 has modes of sd 0.05 at ±10, whose weights are in the ratio of e to 1.
+MODEL = abi.Model(
+    abi.Prior(theta=abi.Normal(20, 20)), abi.batched(lambda rng, theta: rng.normal(theta**2))
+)
+
+
+@pytest.fixture(scope="module")
+def rough():
+    return abi.npe(MODEL, 1_000, seed=1, recipes=[abi.Recipe(4, 16)])
+
+
+@pytest.fixture(scope="module")
+def sharp(rough):
+    return rough.focus(MODEL, 100, 3_000, seed=1, rounds=2)
+
+
+def test_both_modes_are_sharpened_and_weighed(rough, sharp):
+    before, theta = (one.sample(100, draws=20_000, seed=1)["theta"] for one in (rough, sharp))
+    assert np.mean(theta > 0) == pytest.approx(np.e / (1 + np.e), abs=0.06)
+    low, median, high = np.quantile(abs(theta), [0.16, 0.5, 0.84])
+    assert median == pytest.approx(10, abs=0.025)
+    assert high - low == pytest.approx(0.1, rel=0.3)
+    assert stats.iqr(abs(theta)) < stats.iqr(abs(before)) / 2
+    assert sharp.simulations == 4_000
+
+
+def test_it_refuses_other_observations_after_saving_too(sharp, tmp_path):
+    sharp.save(tmp_path / "saved")
+    for posterior in sharp, abi.load(tmp_path / "saved"):
+        assert posterior.log_prob(10, np.float32(100)) == sharp.log_prob(10, 100)
+        with pytest.raises(ValueError, match="data set 1 is not the one"):
+            posterior.sample_many([100, 100.5], outside="extrapolate")
+        assert abi.diagnose(posterior, MODEL, seed=1, simulations=300, draws=200).passed
+
+
+def test_another_prior_is_refused(rough):
+    with pytest.raises(ValueError, match="the posterior is for"):
+        rough.focus(abi.Model(abi.Prior(theta=abi.Normal(0, 20)), MODEL.simulator), 100)
+
+
+class TwoSpots:
+    """Equal, narrow modes in a prior under which one is e^2 times as likely as the other."""
+
+    prior = abi.Prior(a=abi.Exponential(scale=1), b=abi.Uniform(0, 1))
+    centres = np.array([[1, 0.3], [3, 0.6]])
+
+    def sample_many(self, observed, draws, seed):
+        rng = np.random.default_rng(seed)
+        return rng.normal(rng.choice(self.centres, draws), 1e-3)[None]
+
+    def log_prob_many(self, table, observed):
+        return -0.5 * (((table[:, None] - self.centres) / 1e-3) ** 2).sum(axis=-1).min(axis=1)
+
+
+def test_a_tiny_region_is_sampled_as_the_prior_has_it():
+    region = Region(None).narrowed(TwoSpots(), seed=1)
+    table = region.sample(5_000, seed=1)
+    assert np.mean(table[:, 0] < 2) == pytest.approx(1 / (1 + np.exp(-2)), abs=0.02)
+    area_within = TwoSpots().log_prob_many(table, None) / region.floors[0]
+    assert stats.kstest(area_within, "uniform").pvalue > 1e-3
