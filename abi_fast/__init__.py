@@ -11,6 +11,15 @@ from abi_fast.diagnostics.diagnose import diagnose
 from abi_fast.diagnostics.predictive import PredictiveCheck, predictive
 from abi_fast.diagnostics.report import Report
 from abi_fast.draws import Draws
+from abi_fast.inference.estimates import Estimate, map_estimate, mle
+from abi_fast.inference.evidence import bayes_factor
+from abi_fast.inference.mcmc import mcmc, mcmc_many
+from abi_fast.inference.problem import ConvergenceError
+from abi_fast.likelihood.base import Likelihood
+from abi_fast.likelihood.exact import exact_likelihood
+from abi_fast.likelihood.kde import kde_likelihood
+from abi_fast.likelihood.nle import nle
+from abi_fast.likelihood.synthetic import synthetic_likelihood
 from abi_fast.loading import load
 from abi_fast.model.columns import Category, Count, Real
 from abi_fast.model.model import Model
@@ -44,14 +53,17 @@ __all__ = [
     "Categorical",
     "Category",
     "CompilationError",
+    "ConvergenceError",
     "Count",
     "Dirichlet",
     "Draws",
+    "Estimate",
     "Exponential",
     "Flow",
     "Gamma",
     "HalfCauchy",
     "HalfNormal",
+    "Likelihood",
     "LogNormal",
     "LogUniform",
     "Model",
@@ -74,10 +86,18 @@ __all__ = [
     "TruncatedNormal",
     "Uniform",
     "batched",
+    "bayes_factor",
     "c2st",
     "diagnose",
+    "exact_likelihood",
+    "kde_likelihood",
     "load",
+    "map_estimate",
+    "mcmc",
+    "mcmc_many",
+    "mle",
     "models",
+    "nle",
     "npe",
     "plots",
     "predictive",
@@ -88,4 +108,5 @@ __all__ = [
     "show_config",
     "simulator",
     "smc_abc",
+    "synthetic_likelihood",
 ]

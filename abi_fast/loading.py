@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from abi_fast import storage
+from abi_fast.likelihood.neural import NeuralLikelihood
 from abi_fast.neural.flow import Flow
 from abi_fast.neural.focus import FocusedPosterior
 from abi_fast.neural.posterior import Posterior
@@ -12,6 +13,7 @@ from abi_fast.store.table import open_store
 
 _READERS = {
     "flow": Flow.from_saved,
+    "likelihood": NeuralLikelihood.from_saved,
     "posterior": Posterior.from_saved,
     "focused posterior": FocusedPosterior.from_saved,
 }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from abi_fast.backends import Array
 from abi_fast.checks import positive_number, whole_number
 from abi_fast.neural.architecture import Architecture
-from abi_fast.neural.flow_set import FlowSet, Member
+from abi_fast.neural.flow_set import Member
 from abi_fast.neural.mixture import Mixture, mixed
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
@@ -124,7 +124,7 @@ class Race:
             (supply, budget, batch_size), patience = plan, None
             rows = budget.planned_steps * batch_size
         trainer = Trainer(
-            FlowSet(start or self.initial_members(recipes, label), data.backend),
+            data.flow_set(start or self.initial_members(recipes, label), data.backend),
             [recipe.learning_rate for recipe in recipes],
             [recipe.weight_decay for recipe in recipes],
             batch_size,

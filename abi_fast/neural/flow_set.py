@@ -22,6 +22,8 @@ def _stacked(lines: Sequence[Any], dtype: type) -> NDArray[Any]:
 class FlowSet:
     """The members' weights on a device. Arrays in and out are that device's, and float32."""
 
+    gradient_kernel = "flow_gradient"
+
     def __init__(self, members: Sequence[Member], backend: Backend) -> None:
         self.backend = backend
         self.architectures = [architecture for architecture, _ in members]

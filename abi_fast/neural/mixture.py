@@ -21,6 +21,8 @@ def mixed(log_densities: Array, shares: Array) -> Array:
 class Mixture:
     """Frozen members and their shares, copied to each device on first use."""
 
+    flow_set = FlowSet
+
     def __init__(self, members: Sequence[Member], shares: Sequence[float]) -> None:
         for architecture, weights in members:
             if weights.shape != (architecture.size,):
@@ -32,7 +34,7 @@ class Mixture:
 
     def on(self, backend: Backend) -> FlowSet:
         if backend not in self._placed:
-            self._placed[backend] = FlowSet(self.members, backend)
+            self._placed[backend] = self.flow_set(self.members, backend)
         return self._placed[backend]
 
     def log_density(self, features: Array, contexts: Array, backend: Backend) -> Array:

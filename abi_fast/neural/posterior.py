@@ -29,6 +29,10 @@ from abi_fast.neural.summaries.conditioning import SummaryConditioning
 from abi_fast.seeds import Seed, resolve_seed
 from abi_fast.transforms import Unbounding
 
+if typing.TYPE_CHECKING:
+    from abi_fast.inference.importance import RefinedDraws
+    from abi_fast.likelihood.base import Likelihood
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
@@ -212,6 +216,30 @@ class Posterior:
         read = self.layout.read_one(observed, context)
         model, seed = model.using(executor, workers), resolve_seed(seed)
         return focus(self, model, read, simulations, seed, rounds, earlier, progress, device)
+
+    def refine(
+        self,
+        likelihood: "Likelihood",
+        observed: Any,
+        draws: int = 1_000,
+        seed: Seed = None,
+        prior: Prior | None = None,
+        *,
+        context: Any = None,
+        budget: int | None = None,
+        outside: Outside = "raise",
+        device: Device = None,
+    ) -> "RefinedDraws":
+        """Draws from the posterior under ``likelihood``, by importance sampling from this one.
+
+        It proposes until the weights are worth ``draws``, or ``budget`` is spent. If they are then
+        too uneven to trust, it raises ``ConvergenceError``.
+        """
+        from abi_fast.inference.importance import refine
+
+        return refine(
+            self, likelihood, observed, draws, seed, prior, context, budget, outside, device
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""

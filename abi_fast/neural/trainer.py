@@ -87,7 +87,7 @@ class Trainer:
 
     def gradient_call(self, rows: TrainingRows, members: Array, losses: Array) -> Call:
         return Call(
-            "flow_gradient",
+            self.flows.gradient_kernel,
             self._parts,
             self.flows.gradient_scratch,
             **self.flows.arguments(),

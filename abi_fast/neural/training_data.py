@@ -11,6 +11,7 @@ from abi_fast.backends import Backend
 from abi_fast.checks import whole_number
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
+from abi_fast.neural.flow_set import FlowSet
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.seeds import generator
 
@@ -63,6 +64,7 @@ def usable_rows(table: Simulations) -> tuple[NDArray[np.int64], NDArray[np.float
 class TrainingData:
     """A random split of ``rows``. A table too large to hold encoded is visited a part at a time."""
 
+    flow_set = FlowSet
     _loaded: tuple[int, TrainingRows] | None
 
     def __init__(
@@ -104,16 +106,15 @@ class TrainingData:
         return other
 
     def _load_held_out(self) -> None:
-        self.features, self.context = (
-            part.shape[1] for part in self._encode(self.held_out_rows[:1])
-        )
+        self._widths = [part.shape[1] for part in self._encode(self.held_out_rows[:1])]
+        self.features, self.context = self._widths
         self._width = self.features + self.context
         self.held_out = self._load(self.held_out_rows)
         self.parts = -(-self.count * self._width // RESIDENT_VALUES)
         self._loaded = None
 
     def _load(self, rows: NDArray[np.int64]) -> TrainingRows:
-        tables: list[Any] = [np.empty((len(rows), n), "f") for n in (self.features, self.context)]
+        tables: list[Any] = [np.empty((len(rows), n), "f") for n in self._widths]
         step = PIECE_VALUES // self._width + 1
         for piece in (slice(start, start + step) for start in range(0, len(rows), step)):
             tables[0][piece], tables[1][piece] = self._encode(rows[piece])

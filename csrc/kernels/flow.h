@@ -7,6 +7,7 @@
 
 #include "math/shuffle.h"
 #include "nn/flow.h"
+#include "nn/intervals.h"
 
 namespace abi_fast::ABI_TARGET {
 
@@ -220,9 +221,47 @@ ABI_ROUTINE void flow_gradient(const FlowGradient& call, const Task& task) {
   }
 }
 
+// Likewise for a flow of one feature, and the probabilities of intervals: a row of `features` is
+// the two ends of one, which take two neighbouring rows of a tile.
+ABI_ROUTINE void interval_gradient(const FlowGradient& call, const Task& task) {
+  const Index member = call.members[task.group], part = member * task.count + task.index;
+  const Flow flow = member_flow(call, member);
+  Arena arena{task.scratch};
+  const FlowDifferentiator pass(flow, arena);
+  const Index batch = call.first_position + task.repeat * call.batch_size;
+  const Share share = share_of(task, smaller(call.batch_size, call.end_position - batch), row_unit);
+  const Key key = scramble(call.key + Key(member));
+  for (Index done = 0; done == 0 || done < share.count; done += tile_rows / 2) {
+    const int count = 2 * int(smaller(tile_rows / 2, share.count - done));
+    const int rows = count > 0 ? padded_rows(count) : row_unit;
+    const Tile ends = pass.state.input.from(flow.context);
+    for_each_item(rows / 2, [&](Index pair) {
+      const Index source = shuffled_row(key, batch + share.first + done + pair, call.rows);
+      for (int end = 0; end < 2; ++end) {
+        const int row = 2 * int(pair) + end;
+        load_context(flow, pass.state.input, row, call.contexts + source * flow.context);
+        *ends.at(0, row) = call.features[2 * source + end];
+        *pass.row_weights.at(0, row) = 0.0f;
+      }
+    });
+    pass.to_noise(rows);
+    const auto interval = [&](Index row) { return Intervals(ends, pass.state.values, int(row)); };
+    const auto weight = [&](Index row) {
+      return lanes_before(row, count) ? splat(1.0f / float(call.batch_size)) : Float{};
+    };
+    const float loss = -0.5f * sum_over_lanes(rows, [&](Index row) {
+      return weight(row) * interval(row).log_probability();
+    });
+    pass.from_loss(call.gradients + part * call.weight_stride, done == 0, rows,
+                   [&](int, int row) { return -weight(row) * interval(row).by_own_end(); });
+    for_each_item(1, [&](Index) { call.losses[part] += loss; });
+  }
+}
+
 #define ABI_KERNELS(KERNEL)                \
   KERNEL(flow_scratch, FlowScratch)        \
   KERNEL(flow_log_density, FlowLogDensity) \
+  KERNEL(interval_gradient, FlowGradient)  \
   KERNEL(flow_sample, FlowSample)          \
   KERNEL(flow_gradient, FlowGradient)
 

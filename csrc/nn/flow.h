@@ -171,18 +171,33 @@ class FlowDifferentiator {
   // Returns the tile's loss, and adds its gradient to `gradient`. If there is a `by_context`, it
   // gets the gradient of the conditioners' context, and by_features() is complete.
   ABI_FUNCTION float run(float* gradient, bool fresh, int rows, Tile by_context = {}) const {
-    enter_flow(flow_, state, rows);
-    for (int layer = 0; layer < flow_.layers; ++layer) forward(layer, rows);
+    to_noise(rows);
     const float loss = -sum_over_lanes(rows, [&](Index row) {
       return row_weights.get(0, int(row)) * log_density(flow_, state, int(row));
     });
+    const auto by_noise = [&](int feature, int row) {
+      return row_weights.get(0, row) * state.values.get(feature, row);
+    };
+    from_loss(gradient, fresh, rows, by_noise, by_context);
+    return loss;
+  }
+
+  ABI_FUNCTION void to_noise(int rows) const {
+    enter_flow(flow_, state, rows);
+    for (int layer = 0; layer < flow_.layers; ++layer) forward(layer, rows);
+  }
+
+  // The way back, for a loss whose derivative by the noise is by_noise(feature, row), and by the
+  // log-derivatives minus the row's weight.
+  template <class ByNoise>
+  ABI_FUNCTION void from_loss(float* gradient, bool fresh, int rows, ByNoise by_noise,
+                              Tile by_context = {}) const {
     for_each_cell(flow_.features, rows, [&](int feature, int row) {
-      by_values_.set(feature, row, row_weights.get(0, row) * state.values.get(feature, row));
+      by_values_.set(feature, row, by_noise(feature, row));
     });
     for (int layer = flow_.layers - 1; layer >= 0; --layer) {
       backward(layer, gradient, fresh, rows, by_context);
     }
-    return loss;
   }
 
   // The gradient of the features as they leave the front.

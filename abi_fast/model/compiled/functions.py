@@ -44,12 +44,15 @@ _ADVICE = (
 
 def compile_simulator(function: Callable[..., Any], inputs: Inputs) -> Entry:
     """The entry of ``function(rng, ...)``, whose columns are inputs like these, in this order."""
-    layout = tuple(
+    return _entry(function, _layout_of(inputs), takes_rng=True)
+
+
+def _layout_of(inputs: Inputs) -> tuple[Input, ...]:
+    return tuple(
         Input(name, _as_numbers(values[:1]).shape[1:], kind != "f", text=kind == "U")
         for name, values in inputs.items()
         for kind in values.dtype.kind
     )
-    return _entry(function, layout, takes_rng=True)
 
 
 def _as_numbers(values: NDArray[Any]) -> NDArray[Any]:
@@ -107,6 +110,21 @@ def summarize(
             raise
 
     return _run(entry, [data], Streams(0, 0, count, None, None), offsets, replay)
+
+
+def map_rows(function: Callable[..., Any], inputs: Inputs) -> Floats:
+    """``function``, which takes no generator, of each row of its inputs."""
+    entry, columns = _entry(function, _layout_of(inputs), takes_rng=False), list(inputs.values())
+
+    def replay(index: int) -> tuple[int, ...]:
+        row = {name: column[index] for name, column in inputs.items()}
+        try:
+            return entry.output_shape(list(row.values()))
+        except Exception as error:
+            error.add_note(f"raised for {row}")
+            raise
+
+    return _run(entry, columns, Streams(0, 0, len(columns[0]), None, None), None, replay)
 
 
 def _run(

@@ -1,0 +1,200 @@
+"""A learned likelihood, and how it is saved."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from abi_fast import storage
+from abi_fast.backends import Backend
+from abi_fast.likelihood.base import ModelLikelihood, Target, fingerprint
+from abi_fast.likelihood.edges import Edge
+from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding
+from abi_fast.likelihood.intervals import IntervalMixture
+from abi_fast.likelihood.parts import Parts
+from abi_fast.likelihood.region import Region
+from abi_fast.likelihood.terms import Terms
+from abi_fast.likelihood.units import UnitLayout, Units, is_atypical
+from abi_fast.model.columns import kinds_of
+from abi_fast.model.datasets import Datasets
+from abi_fast.model.layout import DataLayout
+from abi_fast.model.prior import Prior
+from abi_fast.model.supports import Array
+from abi_fast.neural.data_range import DataRange
+from abi_fast.neural.encoding import ColumnEncoder
+from abi_fast.neural.ensemble import History
+from abi_fast.neural.mixture import Mixture
+from abi_fast.neural.scaling import Scaling
+
+_MIXTURES = {"whole": IntervalMixture, "real": Mixture}
+
+
+@dataclasses.dataclass(frozen=True)
+class Coding:
+    """From parameters and units to what the flows see. A unit's first whole part is its failure."""
+
+    parameters: ColumnEncoder
+    known: ColumnEncoder
+    parts: Parts
+    whole: WholeCoding
+    real: RealCoding | None
+
+    def whole_rows(self, whole: Array, known: Array, places: Array) -> tuple[Array, Rows]:
+        """The unit of each of the ``places`` that ``WholeCoding.present`` gave, and its row."""
+        units, parts = np.divmod(places, self.whole.varies.sum())
+        return units, self.whole.rows(whole[units], self.known.encode(known[units]), parts)
+
+    def real_rows(self, whole: Array, real: Array, known: Array, noise: Any = 0.0) -> Rows:
+        assert self.real is not None
+        earlier = self.whole.as_inputs(whole)[:, int(self.whole.varies[0]) :]
+        return self.real.rows(real, np.hstack([self.known.encode(known), earlier]), noise)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class NeuralLikelihood(ModelLikelihood):
+    """What ``nle`` returns. It never changes, so threads can share it.
+
+    It was trained on ``simulations`` trials or data sets, of which ``failed`` failed. ``histories``
+    has the training of each factor: ``"whole"`` for counts and categories, and ``"real"``.
+    """
+
+    prior: Prior
+    layout: DataLayout
+    simulations: int
+    failed: int
+    histories: dict[str, History]
+    _fails_as_one: bool
+    _coding: Coding
+    _mixtures: dict[str, Mixture]
+    _parameter_range: DataRange
+    _data_range: DataRange
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / self.simulations
+
+    @property
+    def region(self) -> Region:
+        return Region(self.prior, self._parameter_range, self.simulations)
+
+    def covers(self, parameters: Array, must: bool = False) -> Array:
+        return self.region.covers(parameters, must)
+
+    def check_prior(self, draws: Array) -> None:
+        self.region.check_prior(draws)
+
+    def target(self, dataset: Datasets, backend: Backend) -> Target:
+        return _NeuralTarget(self, UnitLayout(self.layout).units(dataset), backend)
+
+    def terms(self, units: Units, backend: Backend) -> list[Terms]:
+        """The factors of the likelihood of units that all ran."""
+        coding, terms = self._coding, []
+        whole, real = coding.parts.split(units.outputs)
+        whole = np.hstack([np.zeros((len(whole), 1)), whole])
+        if self._fails_as_one:
+            whole[1:, 0] = np.nan
+        if len(places := coding.whole.present(whole)):
+            _, rows = coding.whole_rows(whole, units.known, places)
+            terms.append(Terms(self._mixtures["whole"], rows, (), backend))
+        if coding.real and (some := ~np.isnan(real).all(axis=1)).any():
+            rows = coding.real_rows(whole[some], real[some], units.known[some])
+            terms.append(Terms(self._mixtures["real"], rows, coding.real.edges, backend))
+        return terms
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""
+        coding = self._coding
+        record: dict[str, Any] = {
+            "prior": self.prior.to_json(),
+            "layout": self.layout.to_json(),
+            "simulations": self.simulations,
+            "failed": self.failed,
+            "fails_as_one": self._fails_as_one,
+            "atoms": coding.parts.atoms,
+            "edges": coding.real and coding.real.edges,
+            "mixtures": {},
+        }
+        arrays = {"limits": coding.whole.limits, "varies": coding.whole.varies}
+        records: dict[str, Any] = {
+            "parameter_scaling": coding.parameters.scaling,
+            "known_scaling": coding.known.scaling,
+            "whole_scaling": coding.whole.scaling,
+            "parameter_range": self._parameter_range,
+            "data_range": self._data_range,
+        }
+        if coding.real:
+            records["real_scaling"] = coding.real.scaling
+        for name, mixture in self._mixtures.items():
+            record["mixtures"][name], weights = mixture.taken_apart()
+            arrays |= {f"{name}.{key}": line for key, line in weights.items()}
+            records[f"{name}_history"] = self.histories[name]
+        for name, each in records.items():
+            arrays |= storage.arrays_of(name, each)
+        storage.write(path, storage.Saved("likelihood", record, arrays))
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved) -> Self:
+        record, arrays = saved.record, saved.arrays
+
+        def scaling(name: str) -> Scaling:
+            return storage.from_arrays(f"{name}_scaling", Scaling, arrays)
+
+        prior, layout = Prior.from_json(record["prior"]), DataLayout.from_json(record["layout"])
+        units, mixtures = UnitLayout(layout), {}
+        for name, each in record["mixtures"].items():
+            own = {key.removeprefix(f"{name}."): array for key, array in arrays.items()}
+            mixtures[name] = _MIXTURES[name].put_together(each, own)
+        parts, real = Parts(units.output_kinds, tuple(map(tuple, record["atoms"]))), None
+        if "real" in mixtures:
+            edges = tuple(Edge(*edge) for edge in record["edges"])
+            real = RealCoding(parts.real_kinds, edges, scaling("real"))
+        coding = Coding(
+            ColumnEncoder(kinds_of(prior.supports), scaling("parameter")),
+            ColumnEncoder(units.known_kinds, scaling("known")),
+            parts,
+            WholeCoding(arrays["limits"], arrays["varies"], scaling("whole")),
+            real,
+        )
+        return cls(
+            prior,
+            layout,
+            record["simulations"],
+            record["failed"],
+            {name: storage.from_arrays(f"{name}_history", History, arrays) for name in mixtures},
+            record["fails_as_one"],
+            coding,
+            mixtures,
+            storage.from_arrays("parameter_range", DataRange, arrays),
+            storage.from_arrays("data_range", DataRange, arrays),
+        )
+
+    def __repr__(self) -> str:
+        failures = f", {self.failed:,} failed" if self.failed else ""
+        names = ", ".join(self.prior.names)
+        return f"<neural Likelihood of {names}: {self.simulations:,} simulations{failures}>"
+
+
+class _NeuralTarget(Target):
+    def __init__(self, likelihood: NeuralLikelihood, units: Units, backend: Backend) -> None:
+        self._likelihood, self._units, self._backend = likelihood, units, backend
+        self._terms: list[Terms] | None = None
+        self.subject = fingerprint(units.outputs)
+
+    def __call__(self, parameters: Array, key: int, common: bool = False) -> Array:
+        backend, likelihood = self._backend, self._likelihood
+        if self._terms is None:
+            self._terms = likelihood.terms(self._units, backend)
+        encoded = backend.asarray(likelihood._coding.parameters.encode(parameters), np.float32)
+        total = backend.xp.zeros(len(parameters))
+        for terms in self._terms:
+            total += terms(encoded, backend.asarray(parameters, np.float64))
+        return backend.to_host(total)
+
+    def screen(self, is_strict: bool) -> bool:
+        names = UnitLayout(self._likelihood.layout).columns
+        advice = "Check its units, or train with a prior that can give such data"
+        extent = self._likelihood._data_range
+        return is_atypical(np.hstack(self._units), extent, names, is_strict, advice)
+
+    def review(self, parameters: Array, key: int, is_strict: bool) -> bool:
+        return self._likelihood.region.is_left(parameters, is_strict)
