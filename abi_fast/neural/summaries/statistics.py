@@ -22,11 +22,14 @@ Table = NDArray[Any]
 LEVELS = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 3, 4, 5
 LAGS = (1, 2, 3, 4, 7, 12)
+ORDERS = (2, 6, 12, 24)
+RESPONSES = 3
 
 # Beyond these, statistics that come in pairs of columns are left to the network.
 MOST_CORRELATED = 12
 MOST_REGRESSED = 64
 MOST_SUBSETS = 12
+MOST_ORDERS = 100
 MOST_PROFILE_POINTS = 32
 
 
@@ -163,7 +166,8 @@ class Statistics:
         if 0 < outputs * (len(names) - outputs) <= MOST_REGRESSED:
             yield from _regressions(names, outputs, moments, correlations)
         if self.layout.steps and outputs:
-            yield from _autocorrelations(names[:outputs], scores[:outputs], lengths)
+            order = min(self.layout.steps[1] // 4, MOST_ORDERS // outputs)
+            yield from _memory(names[:outputs], moments.sd[:outputs], scores[:outputs], lengths, order)
             points = min(MOST_PROFILE_POINTS // 2, MOST_PROFILE_POINTS // outputs)
             points = min(points, self.layout.steps[0])
             yield from _profiles(names[:outputs], scores, lengths, points)
@@ -187,13 +191,38 @@ def _regressions(
         yield Statistic(f"log residual sd of {name}", _log(residual))
 
 
-def _autocorrelations(
-    names: list[str], scores: Table, lengths: NDArray[Any]
+def _memory(
+    names: list[str], sds: Table, scores: Table, lengths: NDArray[Any], highest_order: int
 ) -> Iterator[Statistic]:
-    for lag in LAGS:
-        products = np.einsum("csr,csr->cs", scores[..., lag:], scores[..., :-lag]) / lengths
-        for name, product in zip(names, products, strict=True):
-            yield Statistic(f"autocorrelation of {name} at lag {lag}", _settled(product))
+    """Autocorrelations, and the impulse responses and noise of long autoregressions.
+
+    Those responses estimate a moving average far better than autocorrelations do (Durbin, 1959).
+    """
+    orders = [order for order in ORDERS if order <= highest_order] or [1]
+    padded = np.pad(scores, [(0, 0), (0, 0), (0, orders[-1])])
+    rows = scores.shape[-1]
+    lagged = (padded[..., lag : lag + rows] for lag in range(1, orders[-1] + 1))
+    correlations = _settled(np.array([np.vecdot(scores, one) for one in lagged]) / lengths)
+    for lag in (lag for lag in LAGS if lag <= orders[-1]):
+        for name, values in zip(names, correlations[lag - 1], strict=True):
+            yield Statistic(f"autocorrelation of {name} at lag {lag}", values)
+    # Levinson's recursion, for every data set and column at once.
+    coefficients, noise = correlations[:0], np.ones_like(sds)
+    for order, correlation in enumerate(correlations, 1):
+        predicted = (coefficients[::-1] * correlations[: order - 1]).sum(axis=0)
+        partial = (correlation - predicted) / noise
+        coefficients = np.concatenate([coefficients - partial * coefficients[::-1], [partial]])
+        noise = noise * (1 - partial**2)
+        if order not in orders:
+            continue
+        responses = [np.ones_like(sds)]
+        for _ in range(min(order, RESPONSES)):
+            responses.insert(0, (coefficients[: len(responses)] * responses).sum(axis=0))
+        for column, name in enumerate(names):
+            subject = f"{name} as AR({order})"
+            yield Statistic(f"log noise of {subject}", _log(sds * np.sqrt(noise))[column])
+            for lag, response in enumerate(responses[-2::-1], 1):
+                yield Statistic(f"response of {subject} at lag {lag}", response[column])
 
 
 def _profiles(
