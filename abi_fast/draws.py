@@ -1,12 +1,14 @@
 """Draws from a posterior: what every method that samples returns."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from abi_fast import display, export
 from abi_fast.backends import is_on_gpu, on_host
+from abi_fast.model.groups import GroupKeys, pandas_index
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
@@ -24,6 +26,7 @@ class Draws:
 
     ``atypical`` says, of the data set or of each, that the model seldom gives data like it.
     Draws for data on a GPU are CuPy's arrays; ``np.asarray`` copies them to the host.
+    After ``by=``, a data set is indexed by its key among ``groups``, and not by its position.
 
     >>> import abi_fast as abi
     >>> draws = Draws(abi.Prior(p=abi.Beta(1, 1)), [[0.25], [0.75]])
@@ -32,6 +35,8 @@ class Draws:
     >>> draws.summary()["p"]["mean"]
     0.5
     """
+
+    _keys: GroupKeys | None = None
 
     def __init__(self, prior: Prior, values: Any, atypical: Any = False) -> None:
         self.prior = prior
@@ -44,6 +49,23 @@ class Draws:
         self.atypical: Any = (
             np.full(len(self.values), atypical, dtype=bool) if self.is_many else bool(atypical)
         )
+
+    def keyed(self, keys: GroupKeys | None) -> Self:
+        """For the method that makes these draws: says which groups their data sets are."""
+        self._keys = keys
+        return self
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The key of each data set, in order: its values in ``by=``, or else its position."""
+        return self._keys.keys if self._keys else tuple(range(len(self) * self.is_many))
+
+    def group(self, key: Any) -> "Draws":
+        """One data set's draws, even if its key is also the name of a parameter."""
+        return self._select(self._keys.position(key) if self._keys else key)
+
+    def __iter__(self) -> Iterator["Draws"]:
+        return map(self._select, range(len(self)))
 
     @property
     def is_many(self) -> bool:
@@ -74,13 +96,21 @@ class Draws:
         return self.values.__cuda_array_interface__  # type: ignore[attr-defined]
 
     def __getitem__(self, index: Any) -> Any:
-        """A parameter or one element by name; or else a selection along the first axis."""
+        """A parameter or one element by name; a group; or a selection along the first axis."""
         if isinstance(index, str):
             if index in self.prior.shapes:
                 return self.prior.values_of(index, self.values)
             if index in self.prior.columns:
                 return self.values[..., self.prior.columns.index(index)]
-            raise KeyError(f"{index!r} is not among the parameters, {listed(self.prior.names)}")
+            if not self._keys or index not in self.groups:
+                raise KeyError(f"{index!r} is not among the parameters, {listed(self.prior.names)}")
+        if not self._keys:
+            return self._select(index)
+        if isinstance(index, slice | list | np.ndarray):
+            return self._select(index).keyed(self._keys[index])
+        return self.group(index)
+
+    def _select(self, index: Any) -> "Draws":
         if isinstance(index, tuple) or (isinstance(index, int | np.integer) and not self.is_many):
             raise TypeError("index these draws by name or by a slice, or index np.asarray(draws)")
         atypical = self.atypical[index] if self.is_many else self.atypical
@@ -88,15 +118,14 @@ class Draws:
 
     def summary(self) -> Summary:
         """The mean, sd and quantiles of each column, as a table that prints."""
-        return Summary(self.prior, on_host(self.values), self.atypical)
+        return Summary(self.prior, on_host(self.values), self.atypical, self._keys)
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each draw, indexed by draw, or by data set and draw."""
         import pandas
 
         if self.is_many:
-            axes = [range(length) for length in self.shape[:2]]
-            index = pandas.MultiIndex.from_product(axes, names=["dataset", "draw"])
+            index = pandas_index(self._keys, len(self), "draw", np.arange(self.shape[1]))
         else:
             index = pandas.RangeIndex(len(self), name="draw")
         table = on_host(self.values).reshape(-1, self.prior.size)
@@ -109,7 +138,7 @@ class Draws:
 
     def to_arviz(self) -> Any:
         """An ``xarray.DataTree`` for ArviZ 1.x. Many data sets lie along an axis, ``dataset``."""
-        return export.posterior_tree(self.prior, self._chains(), self.atypical)
+        return export.posterior_tree(self.prior, self._chains(), self.atypical, self._keys)
 
     def _chains(self) -> Array:
         """Independent draws are one chain."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.model.groups import GroupKeys
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
@@ -12,10 +13,14 @@ from abi_fast.model.tables import listed
 SAMPLE_DIMS = "chain", "draw"
 
 
-def posterior_tree(prior: Prior, chains: Array, atypical: Any) -> Any:
+def posterior_tree(
+    prior: Prior, chains: Array, atypical: Any, keys: GroupKeys | None = None
+) -> Any:
     """``chains`` is ``(chains, draws, d)``, with a leading axis if there are many data sets."""
     tree = _tree(posterior=_parameters(prior, chains))
     tree["posterior"].attrs["atypical"] = np.asarray(atypical, np.int8)[()]
+    for name, *values in zip(keys.by, *keys.values, strict=True) if keys else ():
+        tree["posterior"].coords[name] = "dataset", values
     return tree
 
 

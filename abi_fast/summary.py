@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from abi_fast.display import as_html, as_text, rounded
+from abi_fast.model.groups import GroupKeys, pandas_index
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 
@@ -20,7 +21,10 @@ class Summary(Mapping[str, dict[str, Any]]):
     A parameter whose values are strings has a row for each, whose mean is its probability.
     """
 
-    def __init__(self, prior: Prior, values: Array, atypical: Any) -> None:
+    def __init__(
+        self, prior: Prior, values: Array, atypical: Any, keys: GroupKeys | None = None
+    ) -> None:
+        self._keys = keys
         self._atypical = np.atleast_1d(atypical)
         self._is_many = values.ndim == 3
         self._rows: dict[str, dict[str, Any]] = {}
@@ -52,8 +56,7 @@ class Summary(Mapping[str, dict[str, Any]]):
         import pandas
 
         table = self._table()
-        axes = [range(len(table)), list(self)]
-        index = pandas.MultiIndex.from_product(axes, names=["dataset", "parameter"])
+        index = pandas_index(self._keys, len(table), "parameter", list(self))
         frame = pandas.DataFrame(table.reshape(-1, len(STATISTICS)), index, list(STATISTICS))
         return frame if self._is_many else frame.droplevel("dataset")
 
@@ -69,7 +72,11 @@ class Summary(Mapping[str, dict[str, Any]]):
         rows = [["", *STATISTICS]]
         for index, block in enumerate(table[:MOST_PRINTED_DATASETS]):
             for name, numbers in zip(self, block.tolist(), strict=True):
-                label = f"{index}: {name}" if self._is_many else name
+                label = (
+                    f"{self._keys.name(index) if self._keys else index}: {name}"
+                    if self._is_many
+                    else name
+                )
                 rows.append([label, *(rounded(number, numbers[1]) for number in numbers)])
         lines = []
         if len(table) > MOST_PRINTED_DATASETS:

@@ -4,7 +4,7 @@ import numpy as np
 
 from abi_fast.abc.options import Options
 from abi_fast.abc.summaries import BuiltInSummary, summarize
-from abi_fast.backends import Array, Backend
+from abi_fast.backends import Array, Backend, on_host
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
 from abi_fast.robust import robust_centre_and_spread
@@ -112,8 +112,9 @@ class Features:
             return np.full((len(ran), self.width), np.nan)
         data = data if ran.all() else data[ran]
         outputs = data[..., : self.layout.output_size] if self.layout.covariates else data
+        context = datasets.context[on_host(ran)]
         parts = [
-            summarize(one, outputs if isinstance(one, BuiltInSummary) else data, backend)
+            summarize(one, outputs if isinstance(one, BuiltInSummary) else data, backend, context)
             for one in self.summaries
         ]
         table = np.full((len(ran), sum(part.shape[1] for part in parts)), np.nan)

@@ -15,6 +15,7 @@ from abi_fast.abc.summaries import SummaryOption
 from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checks import whole_number
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.groups import By, grouped
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
@@ -75,6 +76,7 @@ def rejection_many(
     model: Model | Simulations,
     datasets: Any,
     *,
+    by: By = None,
     simulations: int | None = None,
     epsilon: float | None = None,
     keep: int | None = None,
@@ -92,6 +94,7 @@ def rejection_many(
 
     Data sets that differ in length, covariates or context each need simulations of their own.
     Without ``keep``, every data set gets as many draws as the one with the fewest.
+    ``by`` names the columns that divide one data frame into data sets.
 
     >>> import abi_fast as abi
     >>> noisy = abi.batched(lambda rng, mean: rng.normal(mean))
@@ -102,8 +105,9 @@ def rejection_many(
     data = _arrays(model, datasets)
     choices = epsilon, keep, summary, distance, scale, adjust, outside
     run = _Run(model, simulations, *choices, seed, backend_for(device, *data))
-    answers = run.answers(lambda layout: layout.read_many(datasets, context, True), progress)
-    return AbcDraws(model.prior, stacked(answers).at(home_of(*data)))
+    with grouped(datasets, by) as (each, keys):
+        answers = run.answers(lambda layout: layout.read_many(each, context, True), progress)
+    return AbcDraws(model.prior, stacked(answers).at(home_of(*data))).keyed(keys)
 
 
 def _arrays(model: Model | Simulations, observed: Any) -> list[Any]:

@@ -23,10 +23,10 @@ class NoMatchError(ValueError):
 
     def __init__(self, reason: str, least_distance: float) -> None:
         super().__init__(reason, least_distance)
-        self.reason, self.least_distance = reason, float(least_distance)
+        self.least_distance = float(least_distance)
 
     def __str__(self) -> str:
-        return self.reason
+        return self.args[0]
 
 
 class Answer(NamedTuple):

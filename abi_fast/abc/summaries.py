@@ -129,8 +129,11 @@ def as_summaries(option: SummaryOption) -> tuple[Summary, ...]:
     return tuple(parts)
 
 
-def summarize(summary: Summary, data: Array, backend: Backend) -> Array:
+def summarize(summary: Summary, data: Array, backend: Backend, context: Array = None) -> Array:
     """A float64 row for each data set along the first axis of ``data``."""
+    if hasattr(summary, "many"):
+        # A posterior's summaries, which are far cheaper together and depend on the context.
+        return summary.many(on_host(data), context=context)
     if not isinstance(summary, BuiltInSummary):
         # A copy, as the function may sort or otherwise change what it is given.
         return for_each_row("summary", summary, np.array(on_host(data), np.float64))

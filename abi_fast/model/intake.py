@@ -120,7 +120,7 @@ def _by_position(layout: "DataLayout", array: Array, axes: int, many: bool) -> A
 
 def _by_name(layout: "DataLayout", named: NamedColumns, axes: int, many: bool) -> Array:
     if named.is_frame and axes == 2:
-        raise ValueError(f"a data frame is one data set of {layout.row_name}s: give a list of them")
+        raise ValueError(f"a data frame is one data set of {layout.row_name}s: give by=, or a list")
     covariates = layout.covariates.shapes if layout.covariates else {}
     names = layout.names or _only_other_column(named, layout)
     # Each field is a name, its shape within a row, and the columns that it fills.

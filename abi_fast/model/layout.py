@@ -15,6 +15,7 @@ from abi_fast.model import intake
 from abi_fast.model.columns import Count, Kind, Real, Rules, kinds_of
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.design import Design
+from abi_fast.model.groups import Groups
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array, record_from_json, record_to_json
 from abi_fast.model.tables import element_names, listed
@@ -100,6 +101,8 @@ class DataLayout:
         datasets = getattr(datasets, "__datasets__", datasets)
         if context is None and isinstance(datasets, Datasets) and self.context:
             context = datasets.context
+        if context is None and isinstance(datasets, Groups) and self.context:
+            context = datasets.constants(self.context.names)
         values, offsets = intake.many_datasets(self, datasets, resident)
         count = len(values) if offsets is None else len(offsets) - 1
         read = Datasets(values, offsets, self.read_context(context, count))

@@ -20,41 +20,67 @@ class UnreadableValue(ValueError):
 
 
 class NamedColumns:
-    """Columns found by name, in any letter case. Only those asked for are converted."""
+    """Columns found by name, in any letter case. Only those asked for are converted.
 
-    def __init__(self, table: Any, names: Sequence[Any], is_frame: bool = False) -> None:
+    The ``hidden`` ones can be asked for, but are not among the ``names``.
+    """
+
+    def __init__(
+        self, table: Any, names: Sequence[Any], is_frame: bool = False, hidden: Sequence[Any] = ()
+    ) -> None:
         self._table, self.names, self.is_frame = table, list(names), is_frame
+        self._hidden = hidden
 
     def _matches(self, name: str) -> list[Any]:
-        if name in self.names:
+        if name in self.names or name in self._hidden:
             return [name]
-        return [candidate for candidate in self.names if folded(candidate) == folded(name)]
+        return [own for own in (*self.names, *self._hidden) if folded(own) == folded(name)]
 
     def __contains__(self, name: str) -> bool:
         return bool(self._matches(name))
 
-    def __getitem__(self, name: str) -> Array:
+    def own_name(self, name: str) -> Any:
+        """As the table spells it."""
         matches = self._matches(name)
         if not matches:
             raise ValueError(f"{name!r} is missing: there are only {listed(self.names)}")
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be any of {listed(matches)}")
+        return matches[0]
+
+    def __getitem__(self, name: str) -> Array:
         if not self.is_frame:
-            return as_array(self._table[matches[0]])
-        series = self._table.get_column(matches[0])
+            return as_array(self._table[self.own_name(name)])
+        series = self._table.get_column(self.own_name(name))
         values = series.to_numpy()
         if values.dtype.kind == "O":
             return np.where(series.is_null().to_numpy(), np.nan, values)
         return values
 
+    def levels(self, name: str) -> list[Any]:
+        """The categories that a frame's column declares, whether or not a row has them."""
+        if not self.is_frame:
+            return []
+        import narwhals
+
+        series = self._table.get_column(self.own_name(name))
+        if isinstance(series.dtype, narwhals.Enum):
+            return list(series.dtype.categories)
+        # Polars' plain categories are shared between columns, and so declare nothing.
+        if series.dtype == narwhals.Categorical and series.implementation.is_pandas():
+            return series.to_native().cat.categories.tolist()
+        return []
+
     def without_others(self, name: str, wanted: Sequence[str]) -> "NamedColumns":
         """These columns, less any that is exactly another wanted name, as ``N`` is to ``n``."""
         names = [own for own in self.names if own == name or own not in wanted]
-        return NamedColumns(self._table, names, self.is_frame)
+        return NamedColumns(self._table, names, self.is_frame, self._hidden)
 
 
 def named_columns(table: Any) -> NamedColumns | None:
     """The columns of a dict, structured array or data frame; ``None`` for anything else."""
+    if isinstance(table, NamedColumns):
+        return table
     if isinstance(table, np.ndarray | np.void):
         return NamedColumns(table, table.dtype.names) if table.dtype.names else None
     if isinstance(table, tuple) and hasattr(table, "_asdict"):

@@ -14,6 +14,7 @@ from abi_fast.diagnostics.calibration import Calibration
 from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.groups import By, grouped, keyed
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
@@ -32,6 +33,26 @@ from abi_fast.transforms import Unbounding
 if typing.TYPE_CHECKING:
     from abi_fast.inference.importance import RefinedDraws
     from abi_fast.likelihood.base import Likelihood
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Summaries:
+    """The learned summaries of trials or steps, or the scaled columns of data of one shape.
+
+    The first learned ones estimate the parameters, on an unbounded scale.
+    """
+
+    _conditioning: Conditioning | SummaryConditioning
+
+    def __call__(self, observed: Any, *, context: Any = None) -> NDArray[np.float64]:
+        read = self._conditioning.layout.read_one(observed, context)
+        return self._conditioning.encode(read)[0].astype(np.float64)
+
+    def many(self, datasets: Any, *, by: By = None, context: Any = None) -> Any:
+        """A row for each data set, or with ``by`` a dict of them."""
+        with grouped(datasets, by) as (each, keys):
+            read = self._conditioning.layout.read_many(each, context)
+        return keyed(self._conditioning.encode(read).astype(np.float64), keys)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -83,14 +104,19 @@ class Posterior:
         draws: int = 1_000,
         seed: Seed = None,
         *,
+        by: By = None,
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
     ) -> Draws:
-        """Draws for each of many data sets. None depends on the others' values."""
-        read = self.layout.read_many(datasets, context, resident=True)
-        places = _places(device, datasets)
-        return Draws(self.prior, *self._draw(read, draws, seed, outside, *places))
+        """Draws for each of many data sets. None depends on the others' values.
+
+        ``by`` names the columns that divide one data frame into data sets.
+        """
+        with grouped(datasets, by) as (each, keys):
+            read = self.layout.read_many(each, context, resident=True)
+            places = _places(device, datasets)
+            return Draws(self.prior, *self._draw(read, draws, seed, outside, *places)).keyed(keys)
 
     def _draw(
         self,
@@ -122,9 +148,10 @@ class Posterior:
         """
         return float(self._p_values(self.layout.read_one(observed, context))[0])
 
-    def typicality_many(self, datasets: Any, *, context: Any = None) -> NDArray[np.float64]:
-        """The ``typicality`` of each of many data sets."""
-        return self._p_values(self.layout.read_many(datasets, context))
+    def typicality_many(self, datasets: Any, *, by: By = None, context: Any = None) -> Any:
+        """The ``typicality`` of each of many data sets: an array, or with ``by`` a dict."""
+        with grouped(datasets, by) as (each, keys):
+            return keyed(self._p_values(self.layout.read_many(each, context)), keys)
 
     def _p_values(self, datasets: Datasets) -> NDArray[np.float64]:
         is_far, _ = self._screen(datasets, "extrapolate")
@@ -133,16 +160,10 @@ class Posterior:
             p_values[block] = self._typicality.p_values(self._conditioning.encode(datasets[block]))
         return np.where(is_far, 0, p_values)
 
-    def summaries(self, observed: Any, *, context: Any = None) -> NDArray[np.float64]:
-        """What the flows see of one data set: its learned summaries, or else its scaled columns.
-
-        The first learned ones estimate the parameters, on an unbounded scale.
-        """
-        return self._conditioning.encode(self.layout.read_one(observed, context))[0].astype(float)
-
-    def summaries_many(self, datasets: Any, *, context: Any = None) -> NDArray[np.float64]:
-        """The ``summaries`` of each of many data sets."""
-        return self._conditioning.encode(self.layout.read_many(datasets, context)).astype(float)
+    @property
+    def summaries(self) -> Summaries:
+        """``summaries(observed)`` is what the flows see of a data set, and serves ABC too."""
+        return Summaries(self._conditioning)
 
     def log_prob(
         self,
@@ -162,13 +183,19 @@ class Posterior:
         parameters: Any,
         datasets: Any,
         *,
+        by: By = None,
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
     ) -> Array:
-        """The log-density of each row of ``parameters`` given its own data set."""
-        read = self.layout.read_many(datasets, context, resident=True)
-        return self._log_density(parameters, read, outside, *_places(device, parameters, datasets))
+        """The log-density of each row of ``parameters`` given its own data set.
+
+        With ``by``, the rows and the results are in the order of the groups' keys.
+        """
+        with grouped(datasets, by) as (each, _):
+            read = self.layout.read_many(each, context, resident=True)
+            places = _places(device, parameters, datasets)
+            return self._log_density(parameters, read, outside, *places)
 
     def _log_density(
         self, parameters: Any, datasets: Datasets, outside: Outside, backend: Backend, home: Backend

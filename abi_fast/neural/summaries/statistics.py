@@ -167,7 +167,9 @@ class Statistics:
             yield from _regressions(names, outputs, moments, correlations)
         if self.layout.steps and outputs:
             order = min(self.layout.steps[1] // 4, MOST_ORDERS // outputs)
-            yield from _memory(names[:outputs], moments.sd[:outputs], scores[:outputs], lengths, order)
+            yield from _memory(
+                names[:outputs], moments.sd[:outputs], scores[:outputs], lengths, order
+            )
             points = min(MOST_PROFILE_POINTS // 2, MOST_PROFILE_POINTS // outputs)
             points = min(points, self.layout.steps[0])
             yield from _profiles(names[:outputs], scores, lengths, points)
