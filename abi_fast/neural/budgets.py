@@ -18,7 +18,7 @@ from abi_fast.seeds import stream_key
 
 DEFAULT_ROWS = 2**24
 """Trials or steps in a default table, as far as its number of data sets stays in these limits."""
-LEAST_BY_DEFAULT, MOST_BY_DEFAULT = 5_000, 50_000
+LEAST_BY_DEFAULT, MOST_BY_DEFAULT = 5_000, 100_000
 
 MOST_TABLE_ROWS = 2**25
 """A budget of more trials or steps is streamed, if it is ``LEAST_STREAMED`` data sets or more."""

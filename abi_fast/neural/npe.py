@@ -70,7 +70,7 @@ def npe(
     data set that was observed. The other keywords override the defaults: see docs/npe.md.
 
     With ``trials=`` or ``steps=`` it learns summaries of the data, and by default simulates up to
-    50,000 times. A budget of ``seconds`` or ``training_steps`` makes it train online, on fresh
+    100,000 times. A budget of ``seconds`` or ``training_steps`` makes it train online, on fresh
     simulations, as does a posterior to ``resume``. See docs/trials-and-series.md.
 
     >>> import abi_fast as abi

@@ -191,6 +191,7 @@ class Summariser {
   }
 
   // Profile p weighs the rows by p half waves of a cosine, and rows that only pad by zero.
+  // A series' network gets those waves as inputs too, after three measures of a step's position.
   ABI_FUNCTION void load_positions(const Record& record, RowRange range) const {
     const float share = 1.0f / float(range.length);
     const auto middle = [&](int row) {
@@ -208,6 +209,9 @@ class Summariser {
       inputs.set(0, row, middle(row) * (3.0f * share) - 1.5f);
       inputs.set(1, row, middle(row) * (3.0f / float(net_.longest)) - 1.5f);
       inputs.set(2, row, 2.0f / (middle(row) + 0.5f));
+      for (int profile = 1; profile < net_.profiles; ++profile) {
+        inputs.set(2 + profile, row, record.profiles.get(profile, row) * (1.5f / share));
+      }
     });
   }
 

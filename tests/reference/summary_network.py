@@ -17,6 +17,7 @@ def row_inputs(architecture, channels):
         middle = np.arange(length) + 0.5
         columns += [3 * middle / end - 1.5 for end in (length, architecture.longest)]
         columns += [2 / (middle + 0.5)]
+        columns += [1.5 * np.cos(np.pi * waves * middle / length) for waves in (1, 2, 3)]
     return np.column_stack(columns)
 
 

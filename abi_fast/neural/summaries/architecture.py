@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -21,19 +22,19 @@ MOST_TAPS = 64
 """A series of many channels has a shorter window, of two lags at least."""
 
 SERIES_PROFILES = 4
-POSITION_INPUTS = 3
+POSITION_INPUTS = 3 + SERIES_PROFILES - 1
 
 
 @dataclasses.dataclass(frozen=True)
 class SummaryNetwork:
     """The size of the network that reads each trial or step, and the number of its summaries.
 
-    By default ``width`` is 32 for trials and 48 for series, and ``size`` is 8 more than twice the
-    number of parameters.
+    By default ``width`` is 32, or 64 for many columns; ``depth`` is 2 for trials and 3 for series;
+    and ``size`` is 8 more than twice the number of parameters.
     """
 
     width: int | None = None
-    depth: int = 2
+    depth: int | None = None
     size: int | None = None
 
     def __post_init__(self) -> None:
@@ -91,21 +92,27 @@ class SummaryArchitecture:
         wanted: SummaryNetwork,
         parameters: int,
         statistics: int,
-        channels: int,
+        leading: Sequence[bool],
         longest: int,
         is_series: bool,
     ) -> Self:
+        """``leading`` says of each channel whether a step sees its whole window, or one lag."""
         size = wanted.size or 2 * parameters + 8
         if size < parameters:
             raise ValueError(f"{parameters} parameters need as many summaries, not {size}")
-        window = [tap for tap in WINDOW if tap[0] < longest][: max(MOST_TAPS // channels, 3)]
-        window = window if is_series else window[:1]
-        taps = [(channel, *tap) for channel in range(channels) for tap in window]
-        width = _padded(wanted.width or (48 if is_series else 32))
+        window = [tap for tap in WINDOW if tap[0] < longest][: max(MOST_TAPS // sum(leading), 3)]
+        taps = [
+            (channel, *tap)
+            for channel, is_leading in enumerate(leading)
+            for tap in (window[: None if is_leading else 2] if is_series else window[:1])
+        ]
+        width = _padded(wanted.width or (32 if len(taps) <= 24 else 64))
         profiles = SERIES_PROFILES if is_series else 1
         return cls(
             Perceptron(statistics, 32, 2, width),
-            Perceptron(len(taps) + POSITION_INPUTS * is_series, width, wanted.depth, 0),
+            Perceptron(
+                len(taps) + POSITION_INPUTS * is_series, width, wanted.depth or 2 + is_series, 0
+            ),
             Perceptron(statistics + profiles * width, max(64, _padded(size)), 3, size),
             profiles,
             longest,

@@ -15,7 +15,8 @@ from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
 from abi_fast.neural.encoding import ColumnEncoder, without_gaps
 from abi_fast.neural.scaling import Scaling, evenly_spaced
-from abi_fast.neural.summaries.statistics import Statistic, Statistics
+from abi_fast.neural.summaries.description import Statistic
+from abi_fast.neural.summaries.statistics import Statistics
 
 BLOCK_VALUES = 2**17
 MARGIN = 48
@@ -63,23 +64,33 @@ class RowEncoder:
         return Statistics(self.layout)
 
     @functools.cached_property
-    def _blank(self) -> list[Statistic]:
-        return self._statistics.of(np.zeros((len(self.layout.columns), 1, 1)), np.ones(1, int))[0]
+    def _blank(self) -> tuple[list[Statistic], list[NDArray[Any]]]:
+        """What any data set gives, for its names and sizes."""
+        return self._statistics.of(
+            np.zeros((len(self.layout.columns), 1, 1)), np.ones(1, int), True
+        )
 
     @functools.cached_property
+    def leading(self) -> list[bool]:
+        """For each channel, whether it is the one that shows a series' network a column's past."""
+        numeric = self._statistics.numeric
+        scaled = self._columns.encode(np.zeros((1, len(self.layout.columns)))).shape[1]
+        derived = [index < len(numeric) for index in range(len(self._blank[1]))]
+        return [channel not in numeric for channel in range(scaled)] + derived
+
+    @property
     def channels(self) -> int:
-        scaled = self._columns.encode(np.zeros((1, len(self.layout.columns))))
-        return scaled.shape[1] + len(self._statistics.numeric)
+        return len(self.leading)
 
     @functools.cached_property
     def statistics_layout(self) -> DataLayout:
         """That of ``EncodedRows.statistics``."""
-        names = tuple(statistic.name for statistic in self._blank)
+        names = tuple(statistic.name for statistic in self._blank[0])
         return DataLayout((len(names),), names, (Real(),) * len(names), context=self.layout.context)
 
     @property
     def checked_statistics(self) -> list[bool]:
-        return [statistic.is_checked for statistic in self._blank]
+        return [statistic.is_checked for statistic in self._blank[0]]
 
     def statistics(self, datasets: Datasets) -> Datasets:
         return self._read(datasets, None)
@@ -93,7 +104,7 @@ class RowEncoder:
 
     def _read(self, datasets: Datasets, channels: NDArray[np.float32] | None) -> Datasets:
         """Returns the statistics, and fills ``channels`` if there are any."""
-        table = np.empty((len(datasets), len(self._blank)))
+        table = np.empty((len(datasets), len(self._blank[0])))
         step = BLOCK_VALUES // (datasets.lengths.max(initial=1) * len(self.layout.columns)) + 1
 
         def read_block(start: int) -> None:
@@ -104,13 +115,13 @@ class RowEncoder:
             padded = np.full((len(columns), *present.shape), np.nan)
             for target, column in zip(padded, columns, strict=True):
                 target[present] = column
-            found, standardised = self._statistics.of(padded, block.lengths)
+            found, derived = self._statistics.of(padded, block.lengths, channels is not None)
             table[start : start + step] = np.column_stack([one.values for one in found])
             if channels is not None:
                 own = channels[:, datasets.offsets[start] :][:, : len(block.values)]
                 scaled = self._columns.encode(columns.T).T
                 own[: len(scaled)] = scaled.clip(-LARGEST_CHANNEL, LARGEST_CHANNEL)
-                for target, column in zip(own[len(scaled) :], standardised, strict=True):
+                for target, column in zip(own[len(scaled) :], derived, strict=True):
                     target[:] = _tamed(column[present])
 
         starts = range(0, len(datasets), step)
@@ -126,4 +137,4 @@ class RowEncoder:
 def _tamed(scores: NDArray[np.float64]) -> NDArray[np.float32]:
     """Nearly as they are up to 2 or 3, logarithmic for outliers, and zero if missing."""
     narrow = np.where(np.isnan(scores), 0, scores.clip(-1e6, 1e6)).astype(np.float32)
-    return np.copysign(4 * np.log(1 + np.abs(narrow) / 4), narrow)
+    return np.copysign(8 * np.log(1 + np.abs(narrow) / 8), narrow)

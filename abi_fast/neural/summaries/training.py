@@ -30,8 +30,8 @@ from abi_fast.neural.summaries.rows import RowEncoder
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.seeds import generator, stream_key
 
-BATCH_SIZE = 64
-LEARNING_RATE = 5e-3
+BATCH_SIZE = 128
+LEARNING_RATE = 4e-3
 ONLINE_DECAY = 0.02
 DECAY = 0.3
 VISITS = 300_000
@@ -133,7 +133,7 @@ class SummaryTraining:
         front = regression_front(TrainingRows(*tables), cpu_backend())
         parameters, inputs = front.slopes.shape
         architecture = SummaryArchitecture.choose(
-            wanted, parameters, inputs, encoder.channels, layout.lengths[1], bool(layout.steps)
+            wanted, parameters, inputs, encoder.leading, layout.lengths[1], bool(layout.steps)
         )
         rng = generator(stream_key(self.seed, "summary weights"))
         weights = architecture.initial_weights(parameters, rng)

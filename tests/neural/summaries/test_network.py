@@ -39,7 +39,12 @@ class Case:
         rng = self.rng = np.random.default_rng(1)
         self.backend = backend
         self.architecture = SummaryArchitecture.choose(
-            SummaryNetwork(width, depth), parameters, STATISTICS, channels, max(lengths), is_series
+            SummaryNetwork(width, depth),
+            parameters,
+            STATISTICS,
+            [True] * channels,
+            max(lengths),
+            is_series,
         )
         flow = JointArchitecture.draw(parameters, self.architecture.head.outputs, 2, 16, 2, rng)
         self.flow = dataclasses.replace(flow, reserved=self.architecture.size)
