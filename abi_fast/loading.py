@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from abi_fast import storage
+from abi_fast import checkpoints, storage
 from abi_fast.likelihood.neural import NeuralLikelihood
 from abi_fast.neural.flow import Flow
 from abi_fast.neural.focus import FocusedPosterior
@@ -24,6 +24,8 @@ def load(path: storage.PathLike) -> Any:
     if (Path(path).expanduser() / DESCRIPTION).exists():
         return open_store(path)
     saved = storage.read(path)
+    if saved.kind == checkpoints.KIND:
+        raise ValueError(f"{path} is a checkpoint: repeat the call that made it, to finish the job")
     if saved.kind not in _READERS:
         raise ValueError(f"{path} holds a {saved.kind!r}, which needs a newer abi_fast")
     return _READERS[saved.kind](saved)

@@ -1,8 +1,9 @@
 """The weighted particles of sequential ABC, and the shrinking region that they lie in."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,12 @@ class Region:
     def __init__(self, metric: Metric, backend: Backend) -> None:
         self.bound, self.backend = Bound(metric), backend
         self._earlier: list[Bound] = []
+
+    def on(self, backend: Any) -> "Region":
+        """A copy for another back end, or for ``None`` while it travels to a worker."""
+        placed = copy.copy(self)
+        placed.backend = backend
+        return placed
 
     def admitted(self, table: Array, ties: Array) -> tuple[Array, Array]:
         """The scores and positions of the rows within the region."""

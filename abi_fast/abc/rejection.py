@@ -18,6 +18,7 @@ from abi_fast.model.datasets import Datasets
 from abi_fast.model.groups import By, grouped
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.model import Model
+from abi_fast.model.origins import Origin, opened
 from abi_fast.model.simulations import Simulations
 from abi_fast.progress import progress_bar
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
@@ -30,7 +31,7 @@ USER_DISTANCE_ROWS = 2**14
 
 
 def rejection(
-    model: Model | Simulations,
+    model: Origin,
     observed: Any,
     *,
     simulations: int | None = None,
@@ -45,6 +46,8 @@ def rejection(
     seed: Seed = None,
     progress: bool | None = None,
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> AbcDraws:
     """The parameters of those simulations, of a model or in a table, that match ``observed``.
 
@@ -58,6 +61,9 @@ def rejection(
     corrects the draws by local-linear regression. Data that nothing came near raise
     ``NoMatchError``, or give NaN with ``outside="nan"``.
 
+    ``executor`` or ``workers`` spreads the simulations, and only those that are kept come back. A
+    table may be the path of a store.
+
     >>> import abi_fast as abi
     >>> coin = abi.batched(lambda rng, p: rng.binomial(10, p))
     >>> model = abi.Model(abi.Prior(p=abi.Beta(1, 1)), coin)
@@ -65,6 +71,7 @@ def rejection(
     >>> round(float(draws["p"].mean()), 2), round(draws.acceptance, 2)
     (0.67, 0.09)
     """
+    model = opened(model, executor, workers)
     data = _arrays(model, observed)
     choices = epsilon, keep, summary, distance, scale, adjust, outside
     run = _Run(model, simulations, *choices, seed, backend_for(device, *data))
@@ -73,7 +80,7 @@ def rejection(
 
 
 def rejection_many(
-    model: Model | Simulations,
+    model: Origin,
     datasets: Any,
     *,
     by: By = None,
@@ -89,6 +96,8 @@ def rejection_many(
     seed: Seed = None,
     progress: bool | None = None,
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> AbcDraws:
     """``rejection`` for each of many data sets, from the same simulations.
 
@@ -102,6 +111,7 @@ def rejection_many(
     >>> abi.rejection_many(table, [-2.0, 2.0], keep=4_000)["mean"].mean(axis=1).round(1)
     array([-1.,  1.])
     """
+    model = opened(model, executor, workers)
     data = _arrays(model, datasets)
     choices = epsilon, keep, summary, distance, scale, adjust, outside
     run = _Run(model, simulations, *choices, seed, backend_for(device, *data))
@@ -212,8 +222,10 @@ class _Run:
             for metric in metrics
         ]
         largest = USER_DISTANCE_ROWS if callable(options.distance) else self.count
-        for start, stop in source.ranges(min(largest, source.largest(backend)), len(rows)):
-            found = source.sift(start, stop, [one.criterion for one in selections], backend)
+        largest = min(largest, source.largest(backend))
+        for start, stop, found in source.sifted(
+            lambda: [one.criterion for one in selections], largest, backend
+        ):
             for selection, kept in zip(selections, found, strict=True):
                 selection.add(kept, stop - start, stop)
             bar.update(stop - start)

@@ -1,6 +1,8 @@
 """Sequential ABC: importance sampling whose proposal follows a shrinking tolerance."""
 
+import itertools
 import logging
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,15 +21,19 @@ from abi_fast.abc.results import (
     effective_size,
     unanswered,
 )
+from abi_fast.abc.rounds import Found, Proposed, Rounds
 from abi_fast.abc.sources import Particles, Simulation, chunk_rows
 from abi_fast.abc.summaries import SummaryOption
 from abi_fast.backends import Array, Backend, Device, backend_for, home_of
+from abi_fast.checkpoints import Checkpoint, checkpoint_and_seed
 from abi_fast.checks import whole_number
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.fingerprint import digest_of, digests, identity_of
 from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
 from abi_fast.progress import progress_bar
-from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
+from abi_fast.seeds import Seed, generator, stream_key
+from abi_fast.storage import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +83,9 @@ def smc_abc(
     seed: Seed = None,
     progress: bool | None = None,
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
+    checkpoint: PathLike | None = None,
 ) -> SmcDraws:
     """``particles`` draws at the least tolerance that ``simulations`` runs can reach.
 
@@ -84,7 +93,8 @@ def smc_abc(
     (Lenormand, Jabot and Deffuant, 2013), rescales the columns (Prangle, 2017), and lowers the
     tolerance until the pool is worth just ``particles`` independent draws. That is by default a
     fiftieth of the budget, from 100 to 1,000. ``epsilon``, in the summaries' own units, is a
-    tolerance to stop at. The other arguments are those of ``rejection``.
+    tolerance to stop at. A run with a ``checkpoint`` file goes on from it when it is called again.
+    The other arguments are those of ``rejection``.
 
     >>> import abi_fast as abi
     >>> noisy = abi.batched(lambda rng, mean: rng.normal(mean))
@@ -111,47 +121,68 @@ def smc_abc(
     if particles > budget:
         raise ValueError(f"simulations must be more than the {particles:,} particles")
     options = Options.checked(model.prior, summary, distance, scale, epsilon, adjust, outside)
-    seed, like = resolve_seed(seed), model.layout.read_one(observed, context, any_length=True)
-    backend = backend_for(device, observed)
+    saved, seed = checkpoint_and_seed(checkpoint, "smc_abc", seed)
+    values = _claim(saved, model, options, simulations=budget + 1, particles=particles)
+    model, backend = model.using(executor, workers), backend_for(device, observed)
+    like = model.layout.read_one(observed, context, any_length=True)
+    if saved:
+        saved.claim(observed_data=digest_of(like.values, like.context))
     with progress_bar(budget, "SMC-ABC", " simulations", progress) as bar:
-        sampler = _Sampler(model.on(backend), like, options, seed, backend, bar)
+        sampler = _Sampler(model.on(backend), like, options, seed, backend, bar, saved, values)
         return sampler.run(budget, particles, home_of(observed))
 
 
-class _Block(NamedTuple):
-    """Proposed points, their parameters, the features of their simulations, and tie-breakers."""
-
-    free: Array
-    parameters: Array
-    features: Array
-    ties: Array
+def _claim(saved: Checkpoint | None, model: Model, options: Options, **counts: int) -> str:
+    """Refuse the checkpoint of another job. Returns the digest of the values that this reads."""
+    if saved is None:
+        return ""
+    job, values = identity_of(model, saved.seed, options.summaries, options.distance)
+    distance = "function" if callable(options.distance) else options.distance
+    scale = np.asarray(options.scale).tolist()
+    saved.claim(**job, **counts, epsilon=options.epsilon, distance=distance, scale=scale)
+    # Running rows again would not show a change in these.
+    saved.claim(distance_function=digests(options.distance)[1])
+    return values
 
 
 class _Sampler:
     def __init__(
-        self, model: Model, like: Datasets, options: Options, seed: int, backend: Backend, bar: Any
+        self,
+        model: Model,
+        like: Datasets,
+        options: Options,
+        seed: int,
+        backend: Backend,
+        bar: Any,
+        saved: Checkpoint | None,
+        values: str,
     ) -> None:
-        self.like, self.options, self.backend, self.bar = like, options, backend, bar
-        self.prior, self.simulation = model.prior, Simulation.seeded(model, seed)
+        self.prior, self.options, self.backend = model.prior, options, backend
         self.features = Features(model.layout, like, options)
         self.observed = self.features.of_observed(like, 0, backend)
         self.embedding = Embedding(model.prior)
         self.chunk = chunk_rows(model, self.features)
         self.key, self.rng = stream_key(seed, "proposal"), generator(stream_key(seed, "particles"))
         self.proposed = self.used = 0
+        simulation = Simulation.seeded(model, seed)
+        self.rounds = Rounds(simulation, like, self.features, backend, bar, saved, values)
 
     def run(self, budget: int, particles: int, home: Backend) -> SmcDraws:
         options, proposal = self.options, Proposal(self.embedding)
         count = min(max(3 * particles, 64), budget)
-        block = self._block(proposal, min(count, self.chunk))
-        spread = Spread(block.features[:PILOT_ROWS])
+        pilot = min(count, self.chunk)
+        ((block, found),) = self.rounds.run([self._block(proposal, pilot, 1)], pilot, None)
+        spread = Spread(found.features[:PILOT_ROWS])
         if options.epsilon == 0 and not callable(options.distance):
             refuse_continuous(spread, [self.observed], "Leave out epsilon=, or raise it")
         region = Region(fit_metric(options, self.features, self.observed, spread), self.backend)
         is_adaptive = options.is_scaled and options.epsilon is None
         is_adaptive &= options.distance != "mahalanobis" and not self.features.is_wasserstein
         floor = region.bound.metric.limit(options.epsilon or 0)
-        population, _ = self._generation(proposal, count - self.proposed, region, block)
+        scores, rows = region.admitted(found.features, block.ties)
+        found = found._replace(scores=np.full(len(found.rows), np.nan))
+        found.scores[rows] = scores
+        population, _ = self._generation(proposal, count - self.proposed, region, [(block, found)])
         generations: list[Generation] = []
         accepted, before = len(population.scores), 0
         while True:
@@ -169,6 +200,7 @@ class _Sampler:
             accepted, population = len(new.scores), Population.joined([population, new])
             if is_adaptive:
                 population = region.rescaled(population, Spread(sample))
+        self.rounds.save()
         stopped: Stopped = "budget" if self.used >= budget else "generations"
         question = Question(0, self.prior, options, self.features, spread)
         answer = self._answer(question, region, population, epsilon, particles).at(home)
@@ -181,34 +213,39 @@ class _Sampler:
         left = budget - self.used
         return left if left < 1.5 * count else count
 
-    def _block(self, proposal: Proposal, count: int) -> _Block:
-        rng = generator(self.key, self.proposed)
+    def _block(self, proposal: Proposal, count: int, sample_step: int | None) -> Proposed:
+        start, rng = self.proposed, generator(self.key, self.proposed)
         free, parameters = proposal.sample(count, rng)
-        table = np.empty((0, len(self.observed)))
-        if len(free):
-            datasets = self.simulation.at(parameters, self.proposed, self.like)
-            table = self.features(datasets, self.backend)
         self.proposed += count
         self.used += len(free)
-        self.bar.update(len(free))
-        return _Block(free, parameters, table, rng.random(len(free)))
+        sampled = np.zeros(len(free), bool)
+        sampled[::sample_step] = sample_step is not None
+        return Proposed(start, free, parameters, rng.random(len(free)), sampled)
 
     def _generation(
-        self, proposal: Proposal, count: int, region: Region, first: _Block | None = None
+        self,
+        proposal: Proposal,
+        count: int,
+        region: Region,
+        first: Iterable[tuple[Proposed, Found]] = (),
     ) -> tuple[Population, Array]:
         """The particles among ``first`` and ``count`` more proposals, and a sample of features."""
+
+        def blocks() -> Iterator[Proposed]:
+            for start in range(0, count, self.chunk):
+                size = min(self.chunk, count - start)
+                step = size // RESCALING_ROWS + 1 if start < RESCALING_ROWS else None
+                yield self._block(proposal, size, step)
+
         parts: list[Population] = []
         samples: list[Array] = []
-        sizes = [min(self.chunk, count - start) for start in range(0, count, self.chunk)]
-        for size in [0] * (first is not None) + sizes:
-            block = self._block(proposal, size) if size else first
-            assert block is not None
-            scores, rows = region.admitted(block.features, block.ties)
-            free, parameters, table, ties = (field.take(rows, axis=0) for field in block)
+        for block, found in itertools.chain(first, self.rounds.run(blocks(), count, region)):
+            admitted, rows = ~np.isnan(found.scores), found.rows - block.start
+            samples.append(found.features[block.sampled[rows]])
+            rows, table, scores = rows[admitted], found.features[admitted], found.scores[admitted]
+            free, parameters, ties = block.free[rows], block.parameters[rows], block.ties[rows]
             log_weights = proposal.log_weights(free, parameters)
             parts.append(Population(free, parameters, table, scores, ties, log_weights))
-            if len(samples) * self.chunk < RESCALING_ROWS:
-                samples.append(block.features[:: size // RESCALING_ROWS + 1])
         return Population.joined(parts), np.vstack(samples)
 
     def _answer(

@@ -4,8 +4,10 @@ Work is split by simulation index. ``sift`` takes a range and returns only what 
 result depends on nothing but its arguments, so that ranges can run in any place and order.
 """
 
+import copy
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ import numpy as np
 from abi_fast.abc.features import Features, in_order
 from abi_fast.abc.metrics import Spread
 from abi_fast.abc.sieve import Criterion, Kept, sift_table
-from abi_fast.backends import Array, Backend, on_host
+from abi_fast.backends import Array, Backend, cpu_backend, on_host
+from abi_fast.execution.workers import Work
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
@@ -21,6 +24,9 @@ from abi_fast.pacing import paced_ranges
 from abi_fast.seeds import generator, stream_key
 
 CHUNK_VALUES = 2**18
+
+Criteria = Callable[[], Sequence[Criterion]]
+Sifted = Iterator[tuple[int, int, list[Kept]]]
 
 
 class Particles(NamedTuple):
@@ -44,9 +50,17 @@ class Source(ABC):
         """The most rows to sift in one call."""
         return self.chunk
 
-    def ranges(self, largest: int, criteria: int) -> Iterator[tuple[int, int]]:
-        """All the rows, in ranges short enough for Ctrl-C to be answered between ``criteria``."""
-        return paced_ranges(self.count, self.unit, largest, calls=criteria)
+    def sifted(self, criteria: Criteria, largest: int, backend: Backend, first: int = 0) -> Sifted:
+        """Each range from ``first`` on, in order, with what passed the criteria of its time.
+
+        The ranges are short enough for Ctrl-C to be answered.
+        """
+        calls = len(criteria())
+        # A range costs a launch for each criterion, so with many a short one is a waste.
+        least = self.unit if calls == 1 else max(min(first, largest) // self.unit, 1) * self.unit
+        for start, stop in paced_ranges(self.count - first, least, largest, calls=calls):
+            start, stop = first + start, first + stop
+            yield start, stop, self.sift(start, stop, criteria(), backend)
 
     @abstractmethod
     def pilot(self, rows: int, backend: Backend) -> Spread:
@@ -126,20 +140,52 @@ class ModelSource(Source):
     def pilot(self, rows: int, backend: Backend) -> Spread:
         blocks = [(self._head[0], self.features(self._head[1], backend))] if self._head else []
         wanted, rows = rows, min(-(-rows // self.unit) * self.unit, self.count)
-        for start in range(len(self._head[0]) if self._head else 0, rows, self.chunk):
-            blocks.append(self._block(start, min(start + self.chunk, rows), backend))
+        model, first = self.simulation.model, len(self._head[0]) if self._head else 0
+        if model.workers:  # A chunk of long data sets may be too few rows to share.
+            drawn, key = (
+                model.prior.draw(self.simulation.prior_key, 0, rows),
+                self.simulation.simulator_key,
+            )
+            for start, stop, datasets in model.simulate_ranges(
+                key, first, drawn[first:], self.like
+            ):
+                blocks.append((drawn[start:stop], self.features(datasets, backend)))
+        else:
+            for start in range(first, rows, self.chunk):
+                blocks.append(self._block(start, min(start + self.chunk, rows), backend))
         self._pilot = np.vstack([one for one, _ in blocks]), np.vstack([one for _, one in blocks])
         return Spread(self._pilot[1][:wanted])
 
-    def ranges(self, largest: int, criteria: int) -> Iterator[tuple[int, int]]:
+    def sifted(self, criteria: Criteria, largest: int, backend: Backend, first: int = 0) -> Sifted:
         # The pilot is apart, since its speed says nothing of the simulator's.
-        done = len(self._pilot[0])
-        yield 0, done
-        # A range costs a launch for each criterion, so with many a short one is a waste.
-        first = self.unit if criteria == 1 else min(done, largest) // self.unit * self.unit
-        first = max(first, self.unit)
-        for start, stop in paced_ranges(self.count - done, first, largest, calls=criteria):
-            yield done + start, done + stop
+        done, model = len(self._pilot[0]), self.simulation.model
+        yield first, done, self.sift(first, done, criteria(), backend)
+        if model.workers is None:
+            yield from super().sifted(criteria, largest, backend, done)
+            return
+        sent = copy.copy(self)
+        sent.simulation, sent._head = self.simulation._replace(model=model.alone), None
+        sent._pilot = self._pilot[0][:1], self._pilot[1][:0]
+        work = Work(
+            functools.partial(sent._sift_on_worker, largest),
+            lambda start, stop: (start, stop, criteria()),
+            [range(done, self.count)],
+            self.count - done,
+            self.unit,
+            lambda: self.count,
+        )
+        yield from model.workers.run(work)
+
+    def _sift_on_worker(
+        self, largest: int, start: int, stop: int, criteria: Sequence[Criterion]
+    ) -> list[Kept]:
+        backend = cpu_backend()
+        step = max(min(largest, self.largest(backend)) // self.unit, 1) * self.unit
+        parts = [
+            self._sift_new(first, min(first + step, stop), criteria, backend)
+            for first in range(start, stop, step)
+        ]
+        return [Kept.joined(each) for each in zip(*parts, strict=True)]
 
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
@@ -189,7 +235,10 @@ class TableSource(Source):
             self.weights = None if weights is None else weights[usable]
         self.count, self.unit = len(self.parameters), 256 // features.length + 1
         values = self.datasets.values
-        is_read_in_place = features.is_plain and values.flags.c_contiguous
+        # A store's rows are not an array, and are copied as they are read.
+        is_read_in_place = (
+            features.is_plain and hasattr(values, "flags") and values.flags.c_contiguous
+        )
         width = max(features.width, features.length * values.shape[1])
         self.chunk = 2**23 if is_read_in_place else CHUNK_VALUES // width + 1
 
@@ -217,7 +266,9 @@ class TableSource(Source):
         rows = kept.records
         features = np.empty((len(rows), 0))
         if self.keeps_features and len(rows):
-            features = self._features_at(rows, backend).astype(np.float64)
+            # Read in order, as the table may be on disk.
+            order = rows.argsort()
+            features = self._features_at(rows[order], backend)[order.argsort()].astype(np.float64)
         weights = None if self.weights is None else self.weights[rows]
         return Particles(on_host(self.parameters[rows]), features, kept.scores, weights)
 

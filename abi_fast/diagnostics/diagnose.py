@@ -14,6 +14,7 @@ from abi_fast.diagnostics.report import Report
 from abi_fast.diagnostics.statistics import statistics_of
 from abi_fast.draws import Draws
 from abi_fast.model.model import Model
+from abi_fast.model.origins import Origin, opened
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Array
@@ -28,7 +29,7 @@ BLOCK_VALUES = 2**20
 
 def diagnose(
     posterior: Any,
-    model: Model | Simulations,
+    model: Origin,
     seed: Seed = None,
     *,
     simulations: int | None = None,
@@ -36,6 +37,8 @@ def diagnose(
     executor: Any = None,
     workers: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> Report:
     """Check ``posterior`` against the parameters behind fresh simulations, 1,000 by default.
 
@@ -58,6 +61,7 @@ def diagnose(
             "diagnose needs an object with sample_many(datasets, draws=, seed=), "
             f"not {type(posterior).__name__}"
         )
+    model = opened(model, executor, workers)
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"diagnose takes a Model or Simulations, not {type(model).__name__}")
     model = model.using(executor, workers) if isinstance(model, Model) else model

@@ -11,10 +11,9 @@ from abi_fast.diagnostics.statistics import statistics_of
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets, offsets_of
 from abi_fast.model.layout import DataLayout
-from abi_fast.model.model import CHUNK_VALUES, Model
+from abi_fast.model.model import Model
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
-from abi_fast.pacing import paced_ranges
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 if TYPE_CHECKING:
@@ -174,11 +173,10 @@ def predictive(
     # The observed run did not fail, so a failed one is run again with the same parameters.
     pending = np.arange(count)
     for attempt in range(ATTEMPTS):
-        unit, stream = model.simulator.batch_size, stream_key(key, f"{attempt}")
         failed = np.zeros(len(pending), bool)
-        for start, stop in paced_ranges(len(pending), unit, CHUNK_VALUES // like.values.size):
+        stream = stream_key(key, f"{attempt}")
+        for start, stop, block in model.simulate_ranges(stream, 0, parameters[pending], like):
             rows = pending[start:stop]
-            block = model.simulate_rows(stream, start, stop, parameters[rows], like)
             values[1 + rows] = block.values.reshape(len(rows), *like.values.shape)
             failed[start:stop] = layout.failed(block)
         pending = pending[failed]

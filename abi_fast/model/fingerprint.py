@@ -30,10 +30,10 @@ def identity_of(model: "Model", seed: int, *others: Any) -> tuple[dict[str, Any]
     """
     from importlib.metadata import version
 
-    walk, declared = _Walk(), model.declared
+    declared = model.declared
     priors = model.prior, declared.context, declared.covariates
     samplers = [prior.functions for prior in priors if isinstance(prior, Prior)]
-    walk.visit((model.simulator, samplers, others, version("abi_fast"), np.__version__), (), 0)
+    code, values = digests(model.simulator, samplers, others, version("abi_fast"), np.__version__)
     job = {
         "seed": seed,
         "prior": model.prior.to_json(),
@@ -46,15 +46,24 @@ def identity_of(model: "Model", seed: int, *others: Any) -> tuple[dict[str, Any]
         "context": declared.context and declared.context.to_json(),
         "simulator": model.simulator.description(),
         "batch_size": model.simulator.batch_size,
-        "code": hashlib.sha256(b"".join(sorted(walk.codes))).hexdigest(),
+        "code": code,
     }
-    return json.loads(json.dumps(job)), walk.values.hexdigest()
+    return json.loads(json.dumps(job)), values
+
+
+def digests(*objects: Any) -> tuple[str, str]:
+    """Of the user's code that some objects reach, and of the values that it reads."""
+    walk = _Walk()
+    walk.visit(objects, (), 0)
+    return hashlib.sha256(b"".join(sorted(walk.codes))).hexdigest(), walk.values.hexdigest()
 
 
 def are_alike(saved: Any, again: Any) -> bool:
     """Whether simulations are the same but for the rounding of another processor."""
     if saved.shape != again.shape:
         return False
+    if not saved.size:
+        return True
     finite = np.where(np.isfinite(saved), saved, 0)
     return np.allclose(saved, again, rtol=0, atol=1e-6 * finite.std(axis=0), equal_nan=True)
 

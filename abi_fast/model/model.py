@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -27,8 +28,8 @@ from abi_fast.store.filling import filled_store, seed_for
 
 CHUNK_VALUES = 2**19
 
-RangeInputs = Callable[[int, int], tuple[Array, Datasets | None, Array | None]]
-"""From a range of rows to the ``parameters``, ``like`` and ``context`` of ``simulate_rows``."""
+RangeInputs = Callable[[int, int], tuple[Array, Array | None]]
+"""From a range of rows to the ``parameters`` and ``context`` of ``simulate_rows``."""
 
 
 class Model:
@@ -182,29 +183,53 @@ class Model:
         model.workers = self.workers
         return model, values
 
-    def simulate_spans(
-        self, key: int, spans: list[range], inputs: RangeInputs
+    def simulate_ranges(
+        self,
+        key: int,
+        start: int,
+        parameters: Array,
+        like: Datasets | None = None,
+        context: Array | None = None,
     ) -> Iterator[tuple[int, int, Datasets]]:
-        """``simulate_rows`` over ``spans``, in order, in ranges of bounded time and memory."""
+        """``simulate_rows`` at each row of ``parameters``, in ranges of bounded time and memory."""
+
+        def inputs(low: int, high: int) -> tuple[Array, Array | None]:
+            rows = slice(low - start, high - start)
+            return parameters[rows], None if context is None else context[rows]
+
+        return self.simulate_spans(key, [range(start, start + len(parameters))], inputs, like)
+
+    def simulate_spans(
+        self, key: int, spans: list[range], inputs: RangeInputs, like: Datasets | None = None
+    ) -> Iterator[tuple[int, int, Datasets]]:
+        """``simulate_ranges`` over ``spans`` of rows, whose inputs are made as they are needed."""
         work = Work(
-            (self.alone if self.workers else self)._rows_and_shape,
-            lambda start, stop: (key, start, stop, *inputs(start, stop)),
+            functools.partial((self.alone if self.workers else self)._rows_and_shape, key, like),
+            lambda start, stop: (start, stop, *inputs(start, stop)),
             spans,
             sum(map(len, spans)),
             self.simulator.batch_size,
-            self._largest_range,
+            lambda: self._largest_range(like),
         )
         for start, stop, (datasets, shape) in (self.workers or Workers()).run(work):
             self._settle_layout(shape)
             yield start, stop, datasets
 
-    def _rows_and_shape(self, *arguments: Any) -> tuple[Datasets, tuple[int, ...]]:
-        return self.simulate_rows(*arguments), self.layout.shape
+    def _rows_and_shape(
+        self,
+        key: int,
+        like: Datasets | None,
+        start: int,
+        stop: int,
+        parameters: Array,
+        context: Array | None,
+    ) -> tuple[Datasets, tuple[int, ...]]:
+        return self.simulate_rows(key, start, stop, parameters, like, context), self.layout.shape
 
-    def _largest_range(self) -> int:
+    def _largest_range(self, like: Datasets | None) -> int:
         if self._layout is None:
             return 1
-        _, length = self._layout.lengths or (1, 1)
+        length = (self._layout.lengths or (1, 1))[1] if like is None else len(like.values)
         return CHUNK_VALUES // (length * (len(self._layout.columns) + self.prior.size))
 
     def simulate_rows(
@@ -226,12 +251,7 @@ class Model:
         if len(parameters) != count:
             parameters = np.broadcast_to(parameters, (count, self.prior.size))
         if self.workers and count:
-
-            def part(low: int, high: int) -> tuple[Array, Datasets | None, Array | None]:
-                rows = slice(low - start, high - start)
-                return parameters[rows], like, None if context is None else context[rows]
-
-            ranges = self.simulate_spans(key, [range(start, stop)], part)
+            ranges = self.simulate_ranges(key, start, parameters, like, context)
             return Datasets.joined([datasets for _, _, datasets in ranges])
         inputs = self.prior.as_inputs(parameters)
         if like is not None:

@@ -42,10 +42,10 @@ class Plan:
         """The rows of ``spans``, which start at multiples of the batch size, in order."""
         model, drawn = self.model, dict[int, Array]()
 
-        def inputs(start: int, stop: int) -> tuple[Array, None, Array | None]:
+        def inputs(start: int, stop: int) -> tuple[Array, Array | None]:
             drawn[start] = self._drawn(model.prior, self.seed, start, stop)
             prior, seed = model.declared.context, stream_key(self.seed, "context")
-            return drawn[start], None, self._drawn(prior, seed, start, stop) if prior else None
+            return drawn[start], self._drawn(prior, seed, start, stop) if prior else None
 
         key = stream_key(self.seed, "simulator")
         for start, stop, datasets in model.simulate_spans(key, spans, inputs):
