@@ -50,7 +50,7 @@ class FusedSource(ModelSource):
         (criterion,) = criteria
         model, columns = self.simulation.model, self.features.width
         values = model.prior.size + columns
-        tile = min(max(TILE_VALUES // values // 32, 1) * 32, 512)
+        tile = min(max(TILE_VALUES // values // 64, 1) * 64, 512)
         kernel, simulator, settings = self._kernel()
         kept = launch_sieve(
             kernel,

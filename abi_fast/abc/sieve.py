@@ -29,7 +29,13 @@ class Kept(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Kept"]) -> "Kept":
         """All the rows of several."""
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(parts) == 1:
+            return parts[0]
+        scores, records = zip(*parts, strict=True)
+        joined = np.concatenate(records)
+        # Exact matches are many, and new zeros cost nothing until they are read.
+        is_exact = not any(part.any() for part in scores)
+        return cls(np.zeros(len(joined)) if is_exact else np.concatenate(scores), joined)
 
     def at(self, index: Array) -> "Kept":
         """Some of the rows."""

@@ -99,19 +99,6 @@ ABI_FUNCTION void multiply(float* out, Start start, Matrix matrix, const float* 
   run_product({out, tile_stride, start, matrix, in, tile_stride, inputs}, outputs, rows);
 }
 
-// From lane_count lines of four floats to four lines of lane_count.
-ABI_FUNCTION void transpose_four_columns(const float* in, int in_stride, float* out, int stride) {
-  Float lines[4];
-  for (int line = 0; line < 4; ++line)
-    lines[line] = load_fours(in + line * in_stride, 4 * in_stride);
-  const Float even_front = zip_front(lines[0], lines[2]), odd_front = zip_front(lines[1], lines[3]);
-  const Float even_back = zip_back(lines[0], lines[2]), odd_back = zip_back(lines[1], lines[3]);
-  store(out, zip_front(even_front, odd_front));
-  store(out + stride, zip_back(even_front, odd_front));
-  store(out + 2 * stride, zip_front(even_back, odd_back));
-  store(out + 3 * stride, zip_back(even_back, odd_back));
-}
-
 // An odd number of cache lines, for the same reason as tile_stride.
 ABI_FUNCTION int transposed_stride(int width) { return width | 16; }
 ABI_FUNCTION Index spare_floats(int width) { return tile_rows * transposed_stride(width); }

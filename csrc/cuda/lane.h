@@ -23,6 +23,10 @@ ABI_FUNCTION Float load(const float* source) { return *source; }
 ABI_FUNCTION void store(float* target, Float value) { *target = value; }
 ABI_FUNCTION void prefetch(const void*) {}
 
+ABI_FUNCTION void transpose_four_columns(const float* in, int, float* out, int stride) {
+  for (int column = 0; column < 4; ++column) out[column * stride] = in[column];
+}
+
 template <class Vector>
 ABI_FUNCTION Vector lane_of(Vector vector, int) {
   return vector;

@@ -24,44 +24,71 @@ ABI_ARGUMENTS(SiftTable, {
   Index* counts;
 });
 
+// Reading down the columns hides from the processor that the rows are consecutive, so a reader
+// prefetches from here, a column's worth at a time.
 template <class Real>
-ABI_FUNCTION void sift_rows(const SiftTable& call, const Task& task, const Real* table) {
-  Sieve sieve(call, task);
-  const Share share = share_of(task, call.rows, lane_count);
-  for (Index start = share.first; start < share.first + share.count; start += call.tile) {
-    const auto reader = [&](Index first) {
-      // Lanes past the end of the table read its last row.
-      const Real* rows[lane_count];
-      for (int lane = 0; lane < lane_count; ++lane) {
-        rows[lane] = table + smaller(start + first + lane, call.rows - 1) * call.columns;
-      }
-      // Reading down the columns hides from the processor that the rows are consecutive.
-      const Index later = smaller(start + first + 4 * lane_count, call.rows - lane_count);
-      const Real* const ahead = table + (later > 0 ? later : 0) * call.columns;
-      return [=](int column, Doubles& parts) {
-        prefetch(ahead + Index(column) * lane_count);
-        if constexpr (sizeof(Real) == sizeof(float)) {
-          widen(from_lanes<Float>([&](int lane) { return rows[lane][column]; }), parts);
-        } else {
-          for (int part = 0; part < double_parts; ++part) {
-            const Real* const* const own = rows + part * part_lanes;
-            parts[part] = from_lanes<Double>([&](int lane) { return own[lane][column]; });
-          }
-        }
-      };
-    };
-    sieve.sift(int(smaller(call.tile, share.first + share.count - start)), reader,
-               [&](int row, int) { return double(start + row); });
+ABI_FUNCTION const Real* rows_ahead(const SiftTable& call, const Real* table, Index row) {
+  const Index later = smaller(row + 4 * lane_count, call.rows - lane_count);
+  return table + (later > 0 ? later : 0) * call.columns;
+}
+
+// The `read` of distance_of, for the lanes from `row` on. Those past the end read the last row.
+template <class Real>
+ABI_FUNCTION auto cell_reader(const SiftTable& call, const Real* table, Index row) {
+  const Real* rows[lane_count];
+  for (int lane = 0; lane < lane_count; ++lane) {
+    rows[lane] = table + smaller(row + lane, call.rows - 1) * call.columns;
   }
-  sieve.finish();
+  const Real* const ahead = rows_ahead(call, table, row);
+  return [=](int column, Doubles& parts) {
+    prefetch(ahead + Index(column) * lane_count);
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      widen(from_lanes<Float>([&](int lane) { return rows[lane][column]; }), parts);
+    } else {
+      for (int part = 0; part < double_parts; ++part) {
+        const Real* const* const own = rows + part * part_lanes;
+        parts[part] = from_lanes<Double>([&](int lane) { return own[lane][column]; });
+      }
+    }
+  };
+}
+
+constexpr int widest_transposed = 64;
+
+// Faster, for a whole vector of rows of 4 to `widest_transposed` floats. `room` holds them.
+ABI_FUNCTION auto transposing_reader(const SiftTable& call, Index row, float* room) {
+  const int columns = call.columns;
+  const float* const rows = call.floats + row * columns;
+  const float* const ahead = rows_ahead(call, call.floats, row + 4 * lane_count);
+  for (int column = 0; column < columns; column += 4) {
+    const int first = int(smaller(column, columns - 4));
+    transpose_four_columns(rows + first, columns, room + first * lane_count, lane_count);
+  }
+  return [=](int column, Doubles& parts) {
+    prefetch(ahead + column * lane_count);
+    load_doubles(room + column * lane_count, parts);
+  };
 }
 
 ABI_ROUTINE void sift_table(const SiftTable& call, const Task& task) {
-  if (call.floats) {
-    sift_rows(call, task, call.floats);
-  } else {
-    sift_rows(call, task, call.doubles);
+  Sieve sieve(call, task);
+  const Share share = share_of(task, call.rows, lane_count);
+  const bool transposes = lane_count > 1 && call.columns >= 4 && call.columns <= widest_transposed;
+  for (Index start = share.first; start < share.first + share.count; start += call.tile) {
+    const int rows = int(smaller(call.tile, share.first + share.count - start));
+    const auto sift = [&](auto reader) {
+      sieve.sift(rows, reader, [&](int row, int) { return double(start + row); });
+    };
+    if (call.doubles) {
+      sift([&](Index first) { return cell_reader(call, call.doubles, start + first); });
+    } else if (transposes && rows % lane_count == 0) {
+      float room[widest_transposed * lane_count];
+      sift([&](Index first) { return transposing_reader(call, start + first, room); });
+    } else {
+      sift([&](Index first) { return cell_reader(call, call.floats, start + first); });
+    }
   }
+  sieve.finish();
 }
 
 // From data[datasets][length][columns] to results[datasets][columns][moments + lag_count]: the

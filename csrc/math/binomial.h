@@ -17,7 +17,8 @@ ABI_FUNCTION Float binomial_of_few(Float uniform, int tries, Float chance, Ways 
   Float sum = term;
   Int count{};
   for (int next = 1; next <= tries; ++next) {
-    count = uniform > sum ? count + 1 : count;
+    // The sign of the difference, which is cheaper than a select.
+    count += to_signed(to_bits(sum - uniform) >> 31);
     term *= odds;
     sum += ways(next) * term;
   }

@@ -34,6 +34,27 @@ ABI_FUNCTION Key scramble(Key bits) {
   return bits ^ (bits >> 31);
 }
 
+// Strictly between 0 and 1, in steps of 2^-23.
+ABI_FUNCTION Float to_uniform(Word word) {
+  return from_bits((word >> 9) | 0x3f800000u) - (1.0f - 0x1p-24f);
+}
+
+// A row that needs only `count` words, 1 or 2, need not have a block to itself. It shares one with
+// the rows a multiple of 16 away, among the same `span` rows.
+template <int count>
+struct SharedWords {
+  static constexpr int sharers = 4 / count, span = 16 * sharers;
+  Word words[count];
+
+  // Of the rows that lie 16 * `sharer` after the first of their block.
+  static ABI_FUNCTION SharedWords of(const PhiloxBlock& block, int sharer) {
+    const Word all[] = {block.first, block.second, block.third, block.fourth};
+    SharedWords own;
+    for (int at = 0; at < count; ++at) own.words[at] = all[sharer * count + at];
+    return own;
+  }
+};
+
 // Each lane's own sequence. The counter is (block, item, row low word, row high word).
 class Stream {
  public:
@@ -68,10 +89,28 @@ class Stream {
     return next;
   }
 
-  // Strictly between 0 and 1, in steps of 2^-23.
-  ABI_FUNCTION Float uniform() {
-    return from_bits((word() >> 9) | 0x3f800000u) - (1.0f - 0x1p-24f);
+  // For rows that take nothing else from this stream, bar its branches.
+  template <int count>
+  ABI_FUNCTION PhiloxBlock shared_block() const {
+    const Word first_sharer = row_low_ & ~unsigned(SharedWords<count>::span - 16);
+    return philox({Word{}, item_, first_sharer, row_high_}, key_);
   }
+
+  template <int count>
+  ABI_FUNCTION SharedWords<count> shared_words() const {
+    using Words = SharedWords<count>;
+    const PhiloxBlock block = shared_block<count>();
+    Words own = Words::of(block, 0);
+    ABI_UNROLL
+    for (int sharer = 1; sharer < Words::sharers; ++sharer) {
+      const Mask is_own = (row_low_ & unsigned(Words::span - 16)) == 16u * sharer;
+      const Words other = Words::of(block, sharer);
+      for (int at = 0; at < count; ++at) own.words[at] = is_own ? other.words[at] : own.words[at];
+    }
+    return own;
+  }
+
+  ABI_FUNCTION Float uniform() { return to_uniform(word()); }
 
   // Uses 31 bits, so that the tail reaches 22.
   ABI_FUNCTION Float exponential() {

@@ -116,9 +116,8 @@ ABI_FUNCTION double category_of(const Recipe& recipe, unsigned word) {
   return recipe.constant(count + first);
 }
 
-ABI_FUNCTION void standard_variate(const Recipe& recipe, Stream& stream,
+ABI_FUNCTION void standard_variate(Variate variate, const Recipe& recipe, Stream& stream,
                                    Double (&parts)[double_parts]) {
-  const Variate variate = recipe.variate();
   // Rounding can give exactly zero, whose logarithm would be a wild outlier.
   const Float least = splat(0x1p-26f);
   if (variate == Variate::uniform) {
@@ -175,9 +174,19 @@ ABI_FUNCTION void to_shares(const Recipe& recipe, int first, int end, int part, 
   }
 }
 
+// Whether every column is plainly uniform.
+ABI_FUNCTION bool is_box(const double* table, int columns) {
+  for (int column = 0; column < columns; ++column) {
+    const Recipe recipe(table, column);
+    if (recipe.variate() != Variate::uniform || recipe.link() != Link::none) return false;
+  }
+  return true;
+}
+
 // Draws the rows of `stream`, and writes the first `count` of them as floats or doubles, to
 // values[row * row_stride + column * column_stride]. Doubles are strictly inside the support.
-template <class Real>
+// `boxed` promises that is_box(), for the same draws sooner.
+template <bool boxed = false, class Real>
 ABI_FUNCTION void draw_parameters(const double* table, int columns, Stream& stream, Real* values,
                                   Index row_stride, Index column_stride, Index count) {
   const auto cells = [&](int column) {
@@ -186,9 +195,9 @@ ABI_FUNCTION void draw_parameters(const double* table, int columns, Stream& stre
   };
   for (int column = 0, group_start = 0; column < columns; ++column) {
     const Recipe recipe(table, column);
-    const Link link = recipe.link();
+    const Link link = boxed ? Link::none : recipe.link();
     Double parts[double_parts];
-    standard_variate(recipe, stream, parts);
+    standard_variate(boxed ? Variate::uniform : recipe.variate(), recipe, stream, parts);
     ABI_UNROLL
     for (int part = 0; part < double_parts; ++part) {
       Double x = parts[part];

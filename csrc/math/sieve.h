@@ -99,6 +99,27 @@ ABI_FUNCTION void load_doubles(const double* source, Doubles& parts) {
   }
 }
 
+template <bool truth>
+struct Known {
+  static constexpr bool value = truth;
+};
+
+// Fills parameters[column][stride] from the prior.
+ABI_FUNCTION void draw_tile(const double* prior, int columns, Key key, Index first_row, int rows,
+                            double* parameters, Index stride) {
+  const auto draw = [=](int count, auto boxed) {
+    for_each_lane(rows, [=](Index first) {
+      Stream stream = Stream::of_rows(key, first_row + first);
+      draw_parameters<decltype(boxed)::value>(prior, count, stream, parameters + first, 1, stride,
+                                               lane_count);
+    });
+  };
+  // With so little to draw, reading the recipes would be a good part of the cost.
+  if (columns == 1 && is_box(prior, 1)) return draw(1, Known<true>{});
+  if (columns == 2 && is_box(prior, 2)) return draw(2, Known<true>{});
+  draw(columns, Known<false>{});
+}
+
 // Rows first_row on are drawn from the prior, simulated and sifted. A record is the parameters, and
 // then the outputs if `width` has room. `simulator`, `settings` and `shape` are for the kernel that
 // runs it.
@@ -135,14 +156,12 @@ ABI_FUNCTION void sift_simulated(const SiftSimulated& call, const Task& task,
   double* const parameters = reinterpret_cast<double*>(scratch);
   Output* const outputs = reinterpret_cast<Output*>(parameters + call.parameters * stride);
   const Share share = share_of(task, call.rows, lane_count);
-  for (Index done = 0; done < share.count; done += call.tile) {
-    const Index first_row = call.first_row + share.first + done;
-    const int rows = int(smaller(call.tile, share.count - done));
-    for_each_lane(rows, [&, key = call.prior_key](Index first) {
-      Stream stream = Stream::of_rows(key, first_row + first);
-      draw_parameters(call.prior, call.parameters, stream, parameters + first, 1, stride,
-                      lane_count);
-    });
+  const Index end = call.first_row + share.first + share.count;
+  for (Index first_row = end - share.count, next; first_row < end; first_row = next) {
+    // Tiles start at multiples of their size, where rows can share their Philox blocks.
+    next = smaller(first_row - first_row % call.tile + call.tile, end);
+    const int rows = int(next - first_row);
+    draw_tile(call.prior, call.parameters, call.prior_key, first_row, rows, parameters, stride);
     if (!simulate(first_row, rows, parameters, outputs, stride)) {
       for_each_item(1, [&](Index) { call.counts[task.index] = -1; });
       return;

@@ -7,22 +7,30 @@
 
 namespace abi_fast::ABI_TARGET {
 
-ABI_FUNCTION void beta_binomial(Inputs inputs, Stream& stream, Outputs outputs) {
-  // After `flips` come the binomial coefficients from 1 up, if it is at most 64.
+// The inputs of a coin. After `flips` come the binomial coefficients from 1 up, if it has few.
+struct Coin {
   enum { probability, flips };
-  const float tries = inputs.constant(flips);
-  if (tries > 64.0f) return outputs.set(0, binomial(stream, tries, inputs[probability]));
-  const auto ways = [&](int heads) { return inputs.constant(flips + heads); };
-  outputs.set(0, successes(tries, inputs[probability], [&](Float chance) {
-                return binomial_of_few(stream.uniform(), int(tries), chance, ways);
+  static ABI_FUNCTION bool has_few_flips(Inputs inputs) { return inputs.constant(flips) <= 64.0f; }
+};
+
+ABI_FUNCTION void few_flips(Inputs inputs, SharedWords<1> random, Outputs outputs) {
+  const float tries = inputs.constant(Coin::flips);
+  const auto ways = [&](int heads) { return inputs.constant(Coin::flips + heads); };
+  outputs.set(0, successes(tries, inputs[Coin::probability], [&](Float chance) {
+                return binomial_of_few(to_uniform(random.words[0]), int(tries), chance, ways);
               }));
 }
 
-ABI_FUNCTION void two_moons(Inputs inputs, Stream& stream, Outputs outputs) {
+ABI_FUNCTION void beta_binomial(Inputs inputs, Stream& stream, Outputs outputs) {
+  if (Coin::has_few_flips(inputs)) return few_flips(inputs, stream.shared_words<1>(), outputs);
+  outputs.set(0, binomial(stream, inputs.constant(Coin::flips), inputs[Coin::probability]));
+}
+
+ABI_FUNCTION void two_moons(Inputs inputs, SharedWords<2> random, Outputs outputs) {
   constexpr float root_half = 0.707106781f;
   const Float first = inputs[0], second = inputs[1];
-  const Direction angle = direction(0.5f * stream.uniform() - 0.25f);
-  const Float radius = 0.1f + 0.01f * normal_quantile(stream.word());
+  const Direction angle = direction(0.5f * to_uniform(random.words[0]) - 0.25f);
+  const Float radius = 0.1f + 0.01f * normal_quantile(random.words[1]);
   outputs.set(0, radius * angle.cosine + (0.25f - root_half * absolute(first + second)));
   outputs.set(1, radius * angle.sine + root_half * (second - first));
 }

@@ -32,11 +32,7 @@ constexpr int most_outputs = 20;
 // Parameters are not checked here. A ready model's prior has only valid values in its support.
 //
 // A lane's result depends only on its parameters and its stream. That of (row, trial) under the
-// simulator's key gives what Simulator.run gives. The stream may instead be the one that has just
-// drawn the parameters, which is faster: two moons takes two words and a coin of up to 64 flips
-// one, so with uniform priors a row costs a single Philox block. Do not use the stream afterwards.
-//
-// Those two models are inlined and the rest are calls, so a constant `model` leaves no dispatch.
+// simulator's key gives what Simulator.run gives.
 ABI_FUNCTION void simulate(ModelId model, const float* settings, const float* parameters,
                            Index parameter_stride, Stream stream, float* results,
                            Index result_stride) {
@@ -46,7 +42,7 @@ ABI_FUNCTION void simulate(ModelId model, const float* settings, const float* pa
     case ModelId::beta_binomial:
       return beta_binomial(inputs, stream, outputs);
     case ModelId::two_moons:
-      return two_moons(inputs, stream, outputs);
+      return two_moons(inputs, stream.shared_words<2>(), outputs);
     case ModelId::slcp:
       return slcp(inputs, stream, outputs);
     case ModelId::g_and_k:
