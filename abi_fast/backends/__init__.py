@@ -12,6 +12,7 @@ from abi_fast.backends.devices import (
     cuda_backend,
     default_device,
     home_of,
+    places,
     set_device,
 )
 from abi_fast.checks import whole_number
@@ -27,6 +28,7 @@ __all__ = [
     "home_of",
     "is_on_gpu",
     "on_host",
+    "places",
     "set_device",
     "set_threads",
     "show_config",

@@ -57,6 +57,24 @@ class Backend(abc.ABC):
     def to_host(self, array: Array) -> NDArray[Any]:
         """The array as NumPy's."""
 
+    def result(self, out: Array, shape: tuple[int, ...], dtype: type, *inputs: Array) -> Array:
+        """The user's ``out=``, if it can hold a result computed from ``inputs``, or a new array."""
+        if out is None:
+            return self.xp.empty(shape, dtype)
+        if not isinstance(out, self.xp.ndarray) or (out.shape, out.dtype) != (shape, dtype):
+            is_array = isinstance(out, self.xp.ndarray)
+            found = f"{out.dtype} of shape {out.shape}" if is_array else type(out).__name__
+            raise ValueError(
+                f"out must be a {np.dtype(dtype)} {self.xp.__name__} array of shape {shape}, "
+                f"not {found}"
+            )
+        if isinstance(out, np.ndarray):
+            if not out.flags.writeable:
+                raise ValueError("out is read-only")
+            if any(isinstance(one, np.ndarray) and np.shares_memory(out, one) for one in inputs):
+                raise ValueError("out must not overlap an input")
+        return out
+
     def random_words(
         self, key: int, rows: int, items: int, first_row: int = 0, first_item: int = 0
     ) -> Array:

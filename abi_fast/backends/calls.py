@@ -28,9 +28,11 @@ def is_on_gpu(values: Any) -> bool:
 
 
 def on_host(values: Any) -> Any:
-    """A NumPy copy of an array that is on a GPU, and anything else as it is."""
+    """A NumPy copy of a GPU's array, a view of a DLPack tensor, and anything else as it is."""
     if not is_on_gpu(values):
-        return values
+        # An array's own conversion knows more than DLPack does, such as its missing values.
+        is_tensor = not hasattr(values, "__array__") and hasattr(values, "__dlpack__")
+        return np.from_dlpack(values) if is_tensor else values
     import cupy
 
     return cupy.asnumpy(values)
@@ -60,6 +62,7 @@ class Signature:
         self._pointees = {
             name: np.dtype(_TYPE_CODES[kind]) if star else None for kind, star, name in fields
         }
+        self.names = tuple(self._pointees)
         codes = ["P" if star else _TYPE_CODES[kind] for kind, star, _ in fields]
         # A repeat count of zero pads the end as a C compiler does.
         self._struct = struct.Struct("".join(codes) + "0" + max(codes, key=struct.calcsize))

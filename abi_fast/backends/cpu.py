@@ -8,13 +8,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from abi_fast import _native
 from abi_fast.backends.base import Backend
-from abi_fast.backends.calls import Call, on_host, signature_of
-
-_find_kernel = functools.cache(_native.find_kernel)
+from abi_fast.backends.calls import Call, Signature, on_host, signature_of
 
 
-def _address_of(array: NDArray[Any]) -> int:
-    return array.ctypes.data
+@functools.cache
+def find_kernel(instruction_set: str, name: str) -> tuple[_native.Kernel, Signature]:
+    kernel = _native.find_kernel(instruction_set, name)
+    return kernel, signature_of(kernel.declaration)
 
 
 class CpuBackend(Backend):
@@ -35,9 +35,9 @@ class CpuBackend(Backend):
     def launch(self, *calls: Call, groups: int = 1, repeats: int = 1) -> None:
         packed = []
         for call in calls:
-            kernel = _find_kernel(self.instruction_set, call.kernel)
-            arguments = signature_of(kernel.declaration).pack(call.arguments, _address_of)
-            packed.append(_native.Call(kernel, arguments, call.tasks, call.scratch))
+            kernel, signature = find_kernel(self.instruction_set, call.kernel)
+            arguments = signature.pack(call.arguments, _native.address_of)
+            packed.append((kernel, arguments, call.tasks, call.scratch))
         _native.launch(packed, groups, repeats)
 
     def tasks_for(self, items: int, grain: int) -> int:

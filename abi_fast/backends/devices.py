@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
+
 from abi_fast.backends.base import Backend
 from abi_fast.backends.calls import Array, is_on_gpu
 from abi_fast.backends.cpu import CpuBackend
@@ -86,10 +88,18 @@ def backend_for(device: Device | Backend, *data: Any) -> Backend:
 
 def home_of(*data: Any) -> Backend:
     """Where results belong: on the GPU if any of these arrays, or dicts of arrays, is there."""
-    arrays = (
-        array for one in data for array in (one.values() if isinstance(one, Mapping) else [one])
-    )
-    return cuda_backend() if any(map(is_on_gpu, arrays)) else cpu_backend()
+    for one in data:
+        if type(one) is np.ndarray:
+            continue
+        if any(map(is_on_gpu, one.values() if isinstance(one, Mapping) else [one])):
+            return cuda_backend()
+    return cpu_backend()
+
+
+def places(device: Device, *data: Any) -> tuple[Backend, Backend]:
+    """Where a call runs, and where its results belong."""
+    home = home_of(*data)
+    return home if device is None and _default_device is None else backend_for(device), home
 
 
 def beside(array: Array, constant: Any) -> Array:

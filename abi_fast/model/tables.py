@@ -127,7 +127,8 @@ def as_numbers(values: Array, labels: Sequence[Label] = ()) -> Array:
     """
     if values.dtype == np.float64 or values.dtype == np.float32:
         return values
-    if values.dtype.kind in "biuf":
+    # Casting admits types that NumPy does not define, such as bfloat16.
+    if values.dtype.kind in "biuf" or np.can_cast(values.dtype, np.float64):
         return values.astype(np.float64)
     if values.dtype.kind not in "OUST":
         raise UnreadableValue(f"values of type {values.dtype} are not real numbers")

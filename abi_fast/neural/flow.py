@@ -1,21 +1,26 @@
 """One conditional flow with a plain array interface, for other libraries."""
 
 import dataclasses
-from typing import Any, Self
+import math
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from abi_fast import storage
-from abi_fast.backends import Array, Backend, Device, backend_for, home_of
+from abi_fast.backends import Array, Backend, Device, backend_for, is_on_gpu, places
 from abi_fast.checks import fits_in_memory, positive_number, whole_number
+from abi_fast.model.tables import as_array
 from abi_fast.neural.architecture import Architecture, Front
-from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.flow_set import LEAST_BLOCK, FlowSet
 from abi_fast.neural.scaling import evenly_spaced
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.progress import progress_bar
 from abi_fast.robust import robust_centre_and_spread
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
+
+if TYPE_CHECKING:
+    from abi_fast.neural.compiled_flow import CompiledFlow
 
 
 class Flow:
@@ -83,8 +88,9 @@ class Flow:
         The learning rate warms up and then falls to zero within the call. If the call is
         interrupted, the flow stays as it was.
         """
-        backend = self._backend(device, x, context).for_training
-        rows = TrainingRows(*map(backend.asarray, self._pairs(x, context, home_of(x, context))))
+        backend, home = self._places(device, x, context)
+        backend = backend.for_training
+        rows = TrainingRows(*map(backend.asarray, self._pairs(x, context, home)))
         count = whole_number("the number of rows", len(rows))
         if len(rows.contexts) != count:
             raise ValueError(f"x has {count} rows, and context has {len(rows.contexts)}")
@@ -114,13 +120,24 @@ class Flow:
         return self
 
     def log_prob(
-        self, x: ArrayLike, context: ArrayLike | None = None, device: Device = None
+        self,
+        x: ArrayLike,
+        context: ArrayLike | None = None,
+        device: Device = None,
+        out: Array = None,
     ) -> Array:
-        """The log-density of each row of ``x``, given its row of ``context``, or the only one."""
-        backend, home = self._backend(device, x, context), home_of(x, context)
+        """The log-density of each row of ``x``, given its row of ``context``, or the only one.
+
+        >>> Flow(1).log_prob([[0.0], [2.0]]).round(2)
+        array([-0.92, -2.92], dtype=float32)
+        """
+        backend, home = self._places(device, x, context)
         features, contexts = self._pairs(x, context, home)
         flows = self._on(backend)
-        result = home.xp.empty(len(features), np.float32)
+        result = home.result(out, (len(features),), np.float32, features, contexts)
+        # For a few rows, division into blocks would cost more than the arithmetic.
+        if 0 < len(features) <= LEAST_BLOCK and home is backend and result.flags.c_contiguous:
+            return flows.log_density(features, contexts, len(features) // len(contexts), out=result)
         for rows, _ in flows.blocks(len(features), 1):
             block = backend.asarray(features[rows])
             given = backend.asarray(contexts if len(contexts) == 1 else contexts[rows])
@@ -135,21 +152,34 @@ class Flow:
         draws: int = 1,
         seed: Seed = None,
         device: Device = None,
+        out: Array = None,
     ) -> Array:
-        """``(n, draws, features)`` for ``(n, context)``. Without a context, n is 1."""
-        backend, home = self._backend(device, context), home_of(context)
+        """``(n, draws, features)`` for ``(n, context)``. Without a context, n is 1.
+
+        >>> Flow(2, 1).sample([[0.0], [1.0], [2.0]], draws=10).shape
+        (3, 10, 2)
+        """
+        backend, home = self._places(device, context)
         contexts = self._contexts(context, 1, home)
         draws = whole_number("draws", draws, high=2**32)
-        fits_in_memory("the draws", len(contexts) * draws * self.features, 4)
+        if out is None:
+            fits_in_memory("the draws", len(contexts) * draws * self.features, 4)
         key, flows = stream_key(resolve_seed(seed), "noise"), self._on(backend)
-        result = home.xp.empty((len(contexts), draws, self.features), np.float32)
+        result = home.result(out, (len(contexts), draws, self.features), np.float32, contexts)
         for rows, items in flows.blocks(len(contexts), draws):
             place = result[rows, items]
-            block = place if home is backend else backend.xp.empty(place.shape, np.float32)
+            is_direct = home is backend and place.flags.c_contiguous
+            block = place if is_direct else backend.xp.empty(place.shape, np.float32)
             flows.sample(backend.asarray(contexts[rows]), block, key, rows.start, items.start)
-            if block is not place:
+            if not is_direct:
                 place[...] = home.asarray(block)
         return result
+
+    def compiled(self) -> "CompiledFlow":
+        """The flow as it is now, for use inside ``@numba.njit`` functions. See ``CompiledFlow``."""
+        from abi_fast.neural.compiled_flow import CompiledFlow
+
+        return CompiledFlow(self._architecture, self._weights)
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for ``abi_fast.load``."""
@@ -175,8 +205,8 @@ class Flow:
             f"width={shape.width}, depth={shape.depth})"
         )
 
-    def _backend(self, device: Device, *data: Any) -> Backend:
-        return backend_for(self.device if device is None else device, *data)
+    def _places(self, device: Device, *data: Any) -> tuple[Backend, Backend]:
+        return places(self.device if device is None else device, *data)
 
     def _on(self, backend: Backend) -> FlowSet:
         placed = self._placed
@@ -202,17 +232,28 @@ class Flow:
 
 
 def _table(name: str, values: ArrayLike, columns: int, backend: Backend) -> Array:
-    if np.iscomplexobj(values):
-        raise ValueError(f"{name} must be real, not complex")
-    with np.errstate(over="ignore"):
-        table = backend.asarray(values, np.float32)
+    if type(values) is np.ndarray and values.dtype == np.float32 and backend.xp is np:
+        table = np.asarray(values, order="C")
+    else:
+        array = backend.asarray(values) if is_on_gpu(values) else as_array(values)
+        if array.dtype.kind in "cmM":
+            raise ValueError(f"{name} must be real, not {array.dtype}")
+        with np.errstate(over="ignore"):
+            table = backend.asarray(array, np.float32)
     if table.ndim != 2 or table.shape[1] != columns:
         raise ValueError(f"{name} must have shape (rows, {columns}), not {table.shape}")
-    # The extremes show any NaN or infinity, without a second table.
-    if table.size and not -np.inf < table.min() <= table.max() < np.inf:
+    if not _is_finite(table):
         row, column = backend.xp.argwhere(~backend.xp.isfinite(table))[0].tolist()
         raise ValueError(f"{name} is not a finite float32 in row {row}, column {column}")
     return table
+
+
+def _is_finite(table: Array) -> bool:
+    if table.size <= 100:
+        # Quicker than a reduction of NumPy's, and float32 values cannot overflow it.
+        return math.isfinite(sum(table.ravel().tolist()))
+    # The extremes show any NaN or infinity, without a second table.
+    return -np.inf < table.min() <= table.max() < np.inf
 
 
 def _standardising_front(rows: TrainingRows, backend: Backend) -> Front:

@@ -11,6 +11,9 @@ from abi_fast.neural.architecture import Architecture
 
 Member = tuple[Architecture, NDArray[np.float32]]
 
+CELLS_A_TASK = 128
+LEAST_BLOCK = 256
+
 
 def _stacked(lines: Sequence[Any], dtype: type) -> NDArray[Any]:
     table: NDArray[Any] = np.zeros((len(lines), max(map(len, lines))), dtype)
@@ -36,7 +39,7 @@ class FlowSet:
         sizes = backend.xp.zeros((len(members), 2), np.int64)
         for plan, size in zip(self._plans, sizes, strict=True):
             backend.launch(Call("flow_scratch", 1, plan=plan, sizes=size))
-        self._scratch, self.gradient_scratch = backend.to_host(sizes).max(axis=0).tolist()
+        self.scratch, self.gradient_scratch = backend.to_host(sizes).max(axis=0).tolist()
         self.largest_size = self.weights.shape[1]
 
     def __len__(self) -> int:
@@ -63,14 +66,19 @@ class FlowSet:
     def blocks(self, rows: int, items: int, passes: int = 1) -> Iterator[tuple[slice, slice]]:
         """Contiguous parts of a ``(rows, items)`` table, each a short call in bounded memory."""
         cost = passes * max(self.largest_size, 8_192 * self.features)
-        cells = max(self.backend.work_per_call // cost, 256)
+        cells = max(self.backend.work_per_call // cost, LEAST_BLOCK)
         row_step = max(cells // max(items, 1), 1)
         for row in range(0, rows, row_step):
             for item in range(0, items, cells):
                 yield slice(row, min(row + row_step, rows)), slice(item, min(item + cells, items))
 
     def log_density(
-        self, features: Array, contexts: Array, repeats: int = 1, noise: Array = None
+        self,
+        features: Array,
+        contexts: Array,
+        repeats: int = 1,
+        noise: Array = None,
+        out: Array = None,
     ) -> Array:
         """``(members, len(contexts) * repeats)``.
 
@@ -78,11 +86,11 @@ class FlowSet:
         ``features``. ``noise``, if given, is filled with the cells' images.
         """
         cells = len(contexts) * repeats
-        result = self.backend.xp.empty((len(self), cells), np.float32)
+        result = self.backend.xp.empty((len(self), cells), np.float32) if out is None else out
         call = Call(
             "flow_log_density",
-            self._tasks(cells * len(self)),
-            self._scratch,
+            self.backend.tasks_for(cells, CELLS_A_TASK),
+            self.scratch,
             **self.arguments(),
             features=features,
             feature_rows=len(features),
@@ -126,7 +134,7 @@ class FlowSet:
         call = Call(
             "flow_sample",
             self._tasks(cells),
-            self._scratch,
+            self.scratch,
             **self.arguments(),
             contexts=contexts,
             repeats=out.shape[1],
@@ -141,4 +149,4 @@ class FlowSet:
         self.backend.launch(call, groups=len(starts) - 1)
 
     def _tasks(self, cells: int) -> int:
-        return self.backend.tasks_for(-(-cells // len(self)), 128)
+        return self.backend.tasks_for(-(-cells // len(self)), CELLS_A_TASK)

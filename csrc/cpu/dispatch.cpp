@@ -80,4 +80,13 @@ void launch(const std::vector<Call>& calls, Index groups, Index repeats) {
   });
 }
 
+bool run_on_caller(const Kernel* kernel, const void* arguments, Index scratch_floats) noexcept {
+  try {
+    kernel->run(arguments, {0, 1, 0, 0, scratch_of_thread(scratch_floats)});
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
 }  // namespace abi_fast

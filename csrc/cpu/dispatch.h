@@ -23,4 +23,7 @@ struct Call {
 // Each group runs the calls in order, `repeats` times. A call's tasks may run at the same time.
 void launch(const std::vector<Call>& calls, Index groups, Index repeats);
 
+// One task on the calling thread, for code that Numba compiled. False if memory ran out.
+bool run_on_caller(const Kernel* kernel, const void* arguments, Index scratch_floats) noexcept;
+
 }  // namespace abi_fast

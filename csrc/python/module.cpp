@@ -1,4 +1,5 @@
 // Bindings, without logic. abi_fast/_native.pyi describes them.
+#include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -16,11 +17,17 @@ Pointer at(std::uintptr_t address) {
   return reinterpret_cast<Pointer>(address);
 }
 
+template <class Pointer>
+std::uintptr_t address(Pointer pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
 PYBIND11_MODULE(_native, module) {
   const py::call_guard<py::gil_scoped_release> without_gil;
 
-  py::class_<Kernel>(module, "Kernel").def_readonly("declaration", &Kernel::declaration);
-  py::class_<Call>(module, "Call").def(py::init<const Kernel*, std::string, Index, Index>());
+  py::class_<Kernel>(module, "Kernel")
+      .def_readonly("declaration", &Kernel::declaration)
+      .def_property_readonly("address", [](const Kernel& kernel) { return address(&kernel); });
 
   py::class_<InputTable>(module, "InputTable")
       .def(py::init([](std::uintptr_t values, Index columns, Index row_stride, Index column_stride,
@@ -40,14 +47,19 @@ PYBIND11_MODULE(_native, module) {
       without_gil);
   module.def("instruction_sets", instruction_sets);
   module.def("find_kernel", find_kernel, py::return_value_policy::reference);
-  module.def("launch", launch, without_gil);
-  module.def("thread_count", thread_count);
-  module.def("set_thread_count", set_thread_count);
+  // Tuples, because making an instance of a bound class would cost as much as a small kernel.
   module.def(
-      "run_callback",
-      [](std::uintptr_t function, std::uintptr_t argument, Index tasks) {
-        const auto callback = reinterpret_cast<void (*)(void*, Index)>(function);
-        parallel_for(tasks, [&](Index task) { callback(reinterpret_cast<void*>(argument), task); });
+      "launch",
+      [](const std::vector<std::tuple<const Kernel*, std::string, Index, Index>>& tuples,
+         Index groups, Index repeats) {
+        std::vector<Call> calls;
+        for (const auto& [kernel, arguments, tasks, scratch] : tuples)
+          calls.push_back({kernel, arguments, tasks, scratch});
+        launch(calls, groups, repeats);
       },
       without_gil);
+  module.def("thread_count", thread_count);
+  module.def("set_thread_count", set_thread_count);
+  module.def("address_of", [](const py::array& array) { return address(array.data()); });
+  module.attr("run_on_caller_address") = address(run_on_caller);
 }
