@@ -37,8 +37,6 @@ def diagnose(
     executor: Any = None,
     workers: int | None = None,
     progress: bool | None = None,
-    executor: Any = None,
-    workers: int | None = None,
 ) -> Report:
     """Check ``posterior`` against the parameters behind fresh simulations, 1,000 by default.
 
@@ -64,7 +62,6 @@ def diagnose(
     model = opened(model, executor, workers)
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"diagnose takes a Model or Simulations, not {type(model).__name__}")
-    model = model.using(executor, workers) if isinstance(model, Model) else model
     prior, draws = model.prior, whole_number("draws", draws, LEAST_DRAWS, 10**7)
     count = _checked_count(model, simulations)
     fits_in_memory("the report", (16 * count + 2 * draws) * prior.size)

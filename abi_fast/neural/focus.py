@@ -108,7 +108,9 @@ def focus(
         # An early round only has to bound the next, for which the first stage of training will do.
         epochs = None if index == rounds - 1 else max(round(70 * (9_000 / len(table)) ** 0.35), 1)
         latest = npe(table, seed=key, epochs=epochs, progress=progress, device=device)
-    total = dataclasses.replace(latest, simulations=posterior.simulations + simulations, failed=failed)
+    total = dataclasses.replace(
+        latest, simulations=posterior.simulations + simulations, failed=failed
+    )
     return FocusedPosterior(**_fields(total), _region=region)
 
 

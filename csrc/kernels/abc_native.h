@@ -21,8 +21,8 @@ ABI_FUNCTION void for_each_sharer(Key key, Index first_row, int rows, Body body)
   });
 }
 
-// `simulator` is a ModelId, and `tile` a multiple of 64. Scratch: 4 * tile floats, and 3 * (tile + 16) for each parameter and
-// column.
+// `simulator` is a ModelId, and `tile` a multiple of 64. Scratch: 4 * tile floats, and 3 * (tile +
+// 16) for each parameter and column.
 ABI_ROUTINE void sift_native(const SiftSimulated& call, const Task& task) {
   Sieve sieve(call, task);
   float* const narrow = sieve.free_scratch();

@@ -111,7 +111,7 @@ ABI_FUNCTION void draw_tile(const double* prior, int columns, Key key, Index fir
     for_each_lane(rows, [=](Index first) {
       Stream stream = Stream::of_rows(key, first_row + first);
       draw_parameters<decltype(boxed)::value>(prior, count, stream, parameters + first, 1, stride,
-                                               lane_count);
+                                              lane_count);
     });
   };
   // With so little to draw, reading the recipes would be a good part of the cost.
