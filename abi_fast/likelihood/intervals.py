@@ -24,7 +24,12 @@ class IntervalFlows(FlowSet):
     gradient_kernel = "interval_gradient"
 
     def log_density(
-        self, features: Array, contexts: Array, repeats: int = 1, noise: Array = None
+        self,
+        features: Array,
+        contexts: Array,
+        repeats: int = 1,
+        noise: Array = None,
+        out: Array = None,
     ) -> Array:
         xp = self.backend.xp
         noise = xp.empty(
@@ -35,7 +40,8 @@ class IntervalFlows(FlowSet):
         low = xp.where(features[:, 0] > -OPEN_END, log_odds[..., 0], np.float32(-1e30))
         high = xp.where(features[:, 1] < OPEN_END, log_odds[..., 1], np.float32(1e30))
         log_gap_share = xp.log(-xp.expm1(xp.minimum(low - high, -1e-6)))
-        return (log_gap_share - _softplus(-high, xp) - _softplus(low, xp)).reshape(len(self), -1)
+        tails = _softplus(-high, xp) + _softplus(low, xp)
+        return xp.subtract(*(part.reshape(len(self), -1) for part in (log_gap_share, tails)), out)
 
 
 def _softplus(values: Array, xp: Any) -> Array:

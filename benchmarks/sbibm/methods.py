@@ -16,12 +16,12 @@ from benchmarks import peers
 from benchmarks.sbibm.references import DRAWS
 
 
-def npe(task, simulations, observations):
+def _learned(train, sample, task, simulations, observations):
     table = abi.Simulations(task.prior(), *task.table(simulations))
     start, start_cpu = time.perf_counter(), time.process_time()
-    posterior = abi.npe(table, seed=1)
+    trained = train(table, seed=1)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
-    draws = np.asarray(posterior.sample_many(observations, draws=DRAWS, seed=1))
+    draws = np.asarray(sample(trained, observations, draws=DRAWS, seed=1))
     return {"draws": draws, "seconds": seconds, "cpu_seconds": cpu_seconds}
 
 
@@ -75,7 +75,8 @@ def peer(function, task, simulations, observations):
 
 
 METHODS = {
-    "npe": npe,
+    "npe": partial(_learned, abi.npe, abi.Posterior.sample_many),
+    "nle": partial(_learned, abi.nle, abi.mcmc_many),
     "rejection": rejection,
     "smc_abc": smc_abc,
     "sbi_npe": partial(peer, "sbi_npe.infer"),
