@@ -7,13 +7,13 @@ result depends on nothing but its arguments, so that ranges can run in any place
 import copy
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from abi_fast.abc.features import Features, in_order
-from abi_fast.abc.metrics import Spread
+from abi_fast.abc.metrics import Metric, Spread
 from abi_fast.abc.sieve import Criterion, Kept, sift_table
 from abi_fast.backends import Array, Backend, cpu_backend, on_host
 from abi_fast.execution.workers import Work
@@ -26,7 +26,7 @@ from abi_fast.seeds import generator, stream_key
 CHUNK_VALUES = 2**18
 
 Criteria = Callable[[], Sequence[Criterion]]
-Sifted = Iterator[tuple[int, int, list[Kept]]]
+Sifted = Iterator[tuple[int, int, Iterable[Kept]]]
 
 
 class Particles(NamedTuple):
@@ -167,8 +167,9 @@ class ModelSource(Source):
         sent.simulation, sent._head = self.simulation._replace(model=model.alone), None
         sent._pilot = self._pilot[0][:1], self._pilot[1][:0]
         work = Work(
-            functools.partial(sent._sift_on_worker, largest),
-            lambda start, stop: (start, stop, criteria()),
+            functools.partial(sent._sift_on_worker, largest, [one.metric for one in criteria()]),
+            # A metric may hold the user's function, which only the job is packed to carry.
+            lambda start, stop: (start, stop, [(one.limit, one.share) for one in criteria()]),
             [range(done, self.count)],
             self.count - done,
             self.unit,
@@ -177,12 +178,18 @@ class ModelSource(Source):
         yield from model.workers.run(work)
 
     def _sift_on_worker(
-        self, largest: int, start: int, stop: int, criteria: Sequence[Criterion]
+        self,
+        largest: int,
+        metrics: list[Metric],
+        start: int,
+        stop: int,
+        limits: list[tuple[float, float]],
     ) -> list[Kept]:
         backend = cpu_backend()
+        criteria = [Criterion(one, *pair) for one, pair in zip(metrics, limits, strict=True)]
         step = max(min(largest, self.largest(backend)) // self.unit, 1) * self.unit
         parts = [
-            self._sift_new(first, min(first + step, stop), criteria, backend)
+            list(self._sift_new(first, min(first + step, stop), criteria, backend))
             for first in range(start, stop, step)
         ]
         return [Kept.joined(each) for each in zip(*parts, strict=True)]
@@ -216,7 +223,7 @@ class ModelSource(Source):
 class TableSource(Source):
     """The rows of a table that share an observed data set's length and known inputs.
 
-    A record is the number of a row.
+    A record is the number of a row among those.
     """
 
     def __init__(
@@ -229,15 +236,16 @@ class TableSource(Source):
     ) -> None:
         self.features, self.keeps_features = features, keeps_features
         (self.parameters, self.datasets), self.weights = table.resident, weights
-        usable = _usable_rows(table, weights, like, features)
-        if usable is not None:
-            self.parameters, self.datasets = self.parameters[usable], self.datasets[usable]
-            self.weights = None if weights is None else weights[usable]
-        self.count, self.unit = len(self.parameters), 256 // features.length + 1
+        self._usable = _usable_rows(table, weights, like, features)
+        self.count = len(table if self._usable is None else self._usable)
+        self.unit = 256 // features.length + 1
         values = self.datasets.values
         # A store's rows are not an array, and are copied as they are read.
         is_read_in_place = (
-            features.is_plain and hasattr(values, "flags") and values.flags.c_contiguous
+            features.is_plain
+            and self._usable is None
+            and hasattr(values, "flags")
+            and values.flags.c_contiguous
         )
         width = max(features.width, features.length * values.shape[1])
         self.chunk = 2**23 if is_read_in_place else CHUNK_VALUES // width + 1
@@ -250,14 +258,19 @@ class TableSource(Source):
         edges = np.linspace(0, self.count, min(rows, self.count) + 1).astype(np.int64)
         return Spread(self._features_at(generator(0).integers(edges[:-1], edges[1:]), backend))
 
+    def _in_table(self, rows: Array | slice) -> Array | slice:
+        return rows if self._usable is None else self._usable[rows]
+
     def _features_at(self, rows: Array, backend: Backend) -> Array:
-        parts = np.array_split(rows, min(len(rows) // self.chunk + 1, len(rows)))
+        parts = np.array_split(
+            np.asarray(self._in_table(rows)), min(len(rows) // self.chunk + 1, len(rows))
+        )
         return np.vstack([on_host(self.features(self.datasets[part], backend)) for part in parts])
 
     def sift(
         self, start: int, stop: int, criteria: Sequence[Criterion], backend: Backend
     ) -> Iterator[Kept]:
-        table = self.features(self.datasets[start:stop], backend)
+        table = self.features(self.datasets[self._in_table(slice(start, stop))], backend)
         found = (sift_table(table, criterion, backend) for criterion in criteria)
         return (Kept(scores, start + rows) for scores, rows in found)
 
@@ -269,6 +282,7 @@ class TableSource(Source):
             # Read in order, as the table may be on disk.
             order = rows.argsort()
             features = self._features_at(rows[order], backend)[order.argsort()].astype(np.float64)
+        rows = self._in_table(rows)
         weights = None if self.weights is None else self.weights[rows]
         return Particles(on_host(self.parameters[rows]), features, kept.scores, weights)
 
@@ -296,12 +310,11 @@ def _usable_rows(
     if table.layout.covariates and not features.has_users_function:
         # Only the user's own function could allow for other covariates.
         known, rows = slice(table.layout.output_size, None), np.flatnonzero(usable)
-        theirs = on_host(table.resident[1][rows].values[:, known])
-        theirs = theirs.reshape(len(rows), *like.values[:, known].shape)
-        ours = like.values[None, :, known]
-        if table.layout.trials:
-            theirs, ours = in_order(theirs), in_order(ours)
-        usable[rows] = (theirs == ours).all(axis=(1, 2))
+        arranged = in_order if table.layout.trials else np.asarray
+        ours, step = arranged(like.values[None, :, known]), CHUNK_VALUES // like.values.size + 1
+        for some in np.split(rows, range(step, len(rows), step)):
+            theirs = on_host(table.resident[1][some].values[:, known])
+            usable[some] = (arranged(theirs.reshape(-1, *ours.shape[1:])) == ours).all(axis=(1, 2))
         if not usable.any():
             raise ValueError(
                 "no data set in the table has the covariates of the observed one. Pass the model "
