@@ -1,8 +1,14 @@
+import types
+
 import numpy as np
 import pytest
 
 import abi_fast as abi
 from abi_fast.abc import sources
+from abi_fast.neural import online, schedule, stages, training_data
+from abi_fast.neural.ensemble import Training
+from abi_fast.neural.trainer import Trainer
+from abi_fast.pacing import SavingClock
 
 PRIOR = abi.Prior(mean=abi.Uniform(-3, 3, size=2))
 
@@ -71,3 +77,105 @@ def test_a_checkpoint_needs_a_path_of_its_own(tmp_path):
         smc(model_with(Fuse(0)), checkpoint=tmp_path / "notes")
     with pytest.raises(FileNotFoundError, match="no folder"):
         smc(model_with(Fuse(0)), checkpoint=tmp_path / "absent" / "run")
+
+
+SMALL = [abi.Recipe(layers=2, width=16, depth=1), abi.Recipe(layers=2, width=16, depth=2)]
+TRIALS = abi.Model(PRIOR, abi.batched(lambda rng, mean: rng.normal(mean)), trials=(2, 5))
+
+
+@pytest.fixture
+def training_fuse(monkeypatch):
+    """Counts stretches of training, with a checkpoint after every fifth."""
+    fuse, advance = Fuse(), Trainer.advance
+
+    def counted(*given):
+        fuse.rows += 1
+        if fuse.rows > fuse.length:
+            raise KeyboardInterrupt
+        return advance(*given)
+
+    monkeypatch.setattr(Trainer, "advance", counted)
+    monkeypatch.setattr(SavingClock, "is_due", lambda self: fuse.rows % 5 == 0)
+    return fuse
+
+
+@pytest.mark.parametrize("kind", ["table", "parts", "taught", "online", "trials"])
+def test_npe_resumes_to_the_bits_of_an_unbroken_run(tmp_path, monkeypatch, training_fuse, kind):
+    model, observed = model_with(simulated := Fuse()), [1, 0]
+    options = {"simulations": 600, "recipes": SMALL, "epochs": 10, "seed": 1}
+    if kind == "parts":
+        monkeypatch.setattr(training_data, "RESIDENT_VALUES", 700)
+    if kind == "taught":
+        monkeypatch.setattr(stages, "DISAGREEMENT", -np.inf)
+        monkeypatch.setattr(stages, "DIFFICULTY", np.inf)
+        monkeypatch.setattr(Training, "batch_and_total", lambda self, rows: (64, 1_500))
+        options = {"simulations": 600, "seed": 1}
+    if kind == "online":
+        options = {"training_steps": 60, "recipes": SMALL, "seed": 1}
+    if kind == "trials":
+        model, observed = TRIALS, [[1, 0], [1, 1]]
+        options = {"training_steps": 40, "recipes": SMALL, "seed": 1}
+    expected = abi.npe(model, **options)
+    stretches, options["checkpoint"] = training_fuse.rows, tmp_path / "run"
+    for length in stretches // 3, stretches // 2:
+        training_fuse.rows, training_fuse.length = 0, length
+        with pytest.raises(KeyboardInterrupt):
+            abi.npe(model, **options)
+    for length in stretches // 6 + 11, 0:
+        training_fuse.rows, training_fuse.length, simulated.rows = 0, length, 0
+        found = abi.npe(model, **options | {"seed": None})
+        draws = [np.asarray(one.sample(observed, seed=1)) for one in (found, expected)]
+        np.testing.assert_array_equal(*draws)
+        np.testing.assert_array_equal(found.history.training_loss, expected.history.training_loss)
+        assert found.simulations == expected.simulations
+        assert kind == "online" or not simulated.rows
+
+
+def test_npe_resumes_within_a_budget_of_seconds(tmp_path, monkeypatch, training_fuse):
+    options = {"seconds": 60, "recipes": SMALL, "seed": 1, "checkpoint": tmp_path / "run"}
+    model, training_fuse.length = model_with(Fuse()), 5
+    # A second passes with each stretch.
+    clock = types.SimpleNamespace(monotonic=lambda: float(training_fuse.rows))
+    for module in online, schedule:
+        monkeypatch.setattr(module, "time", clock)
+    with pytest.raises(KeyboardInterrupt):
+        abi.npe(model, **options)
+    training_fuse.rows, training_fuse.length = 0, np.inf
+    abi.npe(model, **options)
+    assert 50 <= training_fuse.rows <= 56
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (model_with(Fuse()), {"seed": 2}, "seed differs"),
+        (model_with(Fuse()), {"epochs": 2}, "training differs"),
+        (model_with(Fuse()), {"simulations": 200}, "budget differs"),
+        (model_with(Fuse()), {"scaling": "linear"}, "networks differs"),
+        (model_with(Fuse(), 1.1), {}, "no longer gives the stored rows"),
+        (model_with(Fuse()).simulate(100, seed=2), {}, "another model or call"),
+    ],
+)
+def test_npe_refuses_another_job(tmp_path, source, options, message):
+    first = {"simulations": 100, "seed": 1, "recipes": SMALL, "epochs": 1}
+    abi.npe(model_with(Fuse()), checkpoint=tmp_path / "run", **first)
+    with pytest.raises(ValueError, match=message):
+        abi.npe(source, checkpoint=tmp_path / "run", **first | options)
+
+
+def test_npe_refuses_another_table(tmp_path):
+    options = {"seed": 1, "recipes": SMALL, "epochs": 1, "checkpoint": tmp_path / "run"}
+    table = model_with(Fuse()).simulate(500, seed=1)
+    abi.npe(table, **options)
+    table.data[-1, 0] += 1
+    with pytest.raises(ValueError, match="table differs"):
+        abi.npe(table, **options)
+
+
+def test_npe_keeps_the_simulations_of_a_run_that_never_trained(tmp_path):
+    options = {"simulations": 1_000, "recipes": SMALL, "epochs": 1, "checkpoint": tmp_path / "run"}
+    with pytest.raises(KeyboardInterrupt):
+        abi.npe(model_with(Fuse(900)), **options)
+    kept = len(abi.load(tmp_path / "run.simulations"))
+    abi.npe(model_with(fuse := Fuse()), **options)
+    assert fuse.rows == 1_000 - kept < 1_000

@@ -105,6 +105,15 @@ class Simulations:
         """``(n, d)``, on the host."""
         return on_host(self.resident[0])
 
+    def parameters_at(self, rows: Any) -> Array:
+        """``parameters[rows]``, for which a store reads no others."""
+        return on_host(self.resident[0][rows])
+
+    @property
+    def is_in_random_order(self) -> bool:
+        """Whether the rows are known to be independent draws, so that any stretch is a sample."""
+        return self._is_trusted and not self.given
+
     @cached_property
     def datasets(self) -> Datasets:
         """The data as one table, on the host."""

@@ -1,8 +1,9 @@
 """How many simulations ``npe`` makes, and whether it keeps them in a table or trains online."""
 
+import math
+
 from abi_fast.backends import Backend
 from abi_fast.checks import whole_number
-from abi_fast.model.layout import LengthRange
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.simulators import PlainSimulator
@@ -10,11 +11,15 @@ from abi_fast.model.tables import listed
 from abi_fast.neural.ensemble import Training
 from abi_fast.neural.online import Online
 from abi_fast.neural.posterior import Posterior
+from abi_fast.neural.replay import Replay
 from abi_fast.neural.training_data import (
     DEFAULT_SIMULATIONS,
     LEAST_ROWS,
+    lengths_of,
+    table_of,
 )
 from abi_fast.seeds import stream_key
+from abi_fast.store.table import StoredSimulations
 
 DEFAULT_ROWS = 2**24
 """Trials or steps in a default table, as far as its number of data sets stays in these limits."""
@@ -23,12 +28,6 @@ LEAST_BY_DEFAULT, MOST_BY_DEFAULT = 5_000, 100_000
 MOST_TABLE_ROWS = 2**25
 """A budget of more trials or steps is streamed, if it is ``LEAST_STREAMED`` data sets or more."""
 LEAST_STREAMED = 200_000
-
-
-def lengths_of(model: Model | Simulations) -> LengthRange | None:
-    # A model's layout would cost a simulation, beyond the budget.
-    declared = model.declared if isinstance(model, Model) else model.layout
-    return declared.trials or declared.steps
 
 
 def default_simulations(model: Model | Simulations) -> int | None:
@@ -54,6 +53,10 @@ def online_training(
     simulations, steps, seconds = limits
     allows_online = isinstance(model, Model) and not (training.epochs or training.validation)
     if steps is None and seconds is None and resume is None:
+        if isinstance(model, StoredSimulations) and lengths_of(model):
+            store = table_of(model, simulations, seed, False)
+            if math.prod(store.datasets.values.shape) > MOST_TABLE_ROWS:
+                return Replay(store, seed, backend, training)
         count = 0 if simulations is None else whole_number("simulations", simulations, LEAST_ROWS)
         rows = count * sum(lengths_of(model) or ()) // 2
         if not allows_online or count < LEAST_STREAMED or rows < MOST_TABLE_ROWS:

@@ -55,7 +55,7 @@ class ParameterEncoder:
         cls, supports: list[Support], table: Simulations, rows: NDArray[Any], bend: bool
     ) -> Self:
         unbounding = Unbounding(supports)
-        some = table.parameters[rows[evenly_spaced(len(rows), table.prior.size)]]
+        some = table.parameters_at(rows[evenly_spaced(len(rows), table.prior.size)])
         if not (inside := unbounding.contains(some)).all():
             values = dict(zip(table.prior.columns, some[inside.argmin()].tolist(), strict=True))
             raise ValueError(f"the simulated parameters {values} are outside the supports")

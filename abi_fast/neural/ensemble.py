@@ -12,6 +12,7 @@ from abi_fast.backends import Array
 from abi_fast.checks import positive_number, whole_number
 from abi_fast.neural.architecture import Architecture
 from abi_fast.neural.flow_set import Member
+from abi_fast.neural.journal import Journal
 from abi_fast.neural.mixture import Mixture, mixed
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
@@ -35,6 +36,7 @@ class Training:
     batch_size: int | None = None
     validation: float | None = None
     patience: int | None = 6
+    journal: Journal | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.recipes is not None and not (
@@ -137,9 +139,8 @@ class Race:
                 data.held_out.features, data.held_out.contexts
             )
 
-        return train(
-            trainer, budget, supply, held_out, data.held_out_shares, label, self.progress, patience
-        )
+        options = label, self.progress, patience, self.training.journal
+        return train(trainer, budget, supply, held_out, data.held_out_shares, *options)
 
 
 def fit_mixture(

@@ -26,9 +26,9 @@ def held_out_calibration(
     chosen = rng.permutation(chosen)[:MOST_DATASETS]
     if len(chosen) < LEAST_DATASETS:
         return None
-    truth = np.asarray(table.parameters[data.held_out_rows[chosen]], np.float64)
+    truth = np.asarray(table.parameters_at(data.held_out_rows[chosen]), np.float64)
     contexts = backend.to_host(data.held_out.contexts)[chosen]
-    references = table.parameters[rng.choice(len(table), len(truth))]
+    references = table.parameters_at(rng.choice(len(table), len(truth)))
     units = units_of(references)
     # So few draws are never split between blocks.
     blocks = mixture.sample(backend.asarray(contexts, np.float32), DRAWS, key, backend)

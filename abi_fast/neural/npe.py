@@ -9,20 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Device, backend_for
+from abi_fast.checkpoints import checkpoint_and_seed
 from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.fingerprint import digest_of
 from abi_fast.model.model import Model
+from abi_fast.model.origins import Origin, opened
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.budgets import (
     check_resumable,
     default_simulations,
-    lengths_of,
     online_training,
 )
 from abi_fast.neural.conditioning import Conditioning
 from abi_fast.neural.encoding import ParameterEncoder, continuous_supports
 from abi_fast.neural.ensemble import Race, Training
 from abi_fast.neural.held_out import held_out_calibration
+from abi_fast.neural.journal import Journal, store_and_seed
 from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.recipes import Recipe
@@ -32,20 +35,26 @@ from abi_fast.neural.summaries.conditioning import SummaryConditioning
 from abi_fast.neural.summaries.training import SummaryTraining
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.neural.training_data import (
+    RandomRows,
     TrainingData,
+    lengths_of,
     table_of,
     usable_rows,
 )
-from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
+from abi_fast.seeds import Seed, generator, stream_key
+from abi_fast.storage import PathLike
 
 logger = logging.getLogger(__name__)
+
+TYPICAL_ROWS = 20_000
+"""As many as ``Typicality`` could use."""
 
 Contexts = Callable[[NDArray[Any]], NDArray[np.float32]]
 """From a table's row numbers to what the flows are given."""
 
 
 def npe(
-    model: Model | Simulations,
+    model: Origin,
     simulations: int | None = None,
     seed: Seed = None,
     *,
@@ -62,6 +71,9 @@ def npe(
     resume: Posterior | None = None,
     progress: bool | None = None,
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Posterior:
     """Learn the posterior of every data set that ``model`` can give.
 
@@ -73,6 +85,9 @@ def npe(
     100,000 times. A budget of ``seconds`` or ``training_steps`` makes it train online, on fresh
     simulations, as does a posterior to ``resume``. See docs/trials-and-series.md.
 
+    A table may be the path of a store. ``executor`` or ``workers`` spreads the simulations. A run
+    with a ``checkpoint`` file goes on from it when it is called again. See docs/scaling-out.md.
+
     >>> import abi_fast as abi
     >>> coin = abi.batched(lambda rng, p: rng.binomial(10, p))
     >>> posterior = abi.npe(abi.Model(abi.Prior(p=abi.Beta(1, 1)), coin), 2_000, seed=1)
@@ -81,24 +96,33 @@ def npe(
     """
     if scaling not in ("auto", "linear"):
         raise ValueError(f"scaling must be 'auto' or 'linear', not {scaling!r}")
+    model = opened(model, executor, workers)
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"npe takes a Model or Simulations, not {type(model).__name__}")
     limits = continuous_supports(model.prior, supports or {}, "npe")
     training = Training(recipes, epochs, batch_size, validation, patience)
-    seed, backend, bend = resolve_seed(seed), backend_for(device), scaling == "auto"
+    store, seed = store_and_seed(checkpoint, seed)
+    saved, seed = checkpoint_and_seed(checkpoint, "npe", seed)
+    backend, bend = backend_for(device), scaling == "auto"
     lengths = lengths_of(model)
     if summary_network is not None and not (
         isinstance(summary_network, SummaryNetwork) and lengths
     ):
         raise ValueError("summary_network must be a SummaryNetwork, for data of trials= or steps=")
-    online = online_training(
-        model, seed, backend, (simulations, training_steps, seconds), resume, training
-    )
+    budget, journal = (simulations, training_steps, seconds), None
+    online = online_training(model, seed, backend, budget, resume, training)
+    if saved:
+        old = resume and digest_of(*(one for _, one in sorted(resume.to_saved().arrays.items())))
+        networks = scaling, limits, summary_network, old
+        journal = Journal(saved, model, budget=budget, training=training, networks=networks)
+        training = dataclasses.replace(training, journal=journal)
     if online:
         table, validation = online.pilot, PILOT_HELD_OUT
+        if journal:
+            journal.check_pilot(table)
     else:
         count = default_simulations(model) if simulations is None else simulations
-        table = table_of(model, count, seed, progress, backend)
+        table = table_of(model, count, seed, progress, backend, store)
     if resume is not None:
         check_resumable(resume, model, recipes or supports or summary_network or not bend)
     rows, weights = usable_rows(table)
@@ -106,7 +130,7 @@ def npe(
 
     def split(contexts: Contexts, validation: float | None) -> TrainingData:
         return TrainingData(
-            lambda some: (parameters.encode(table.parameters[some]), contexts(some)),
+            lambda some: (parameters.encode(table.parameters_at(some)), contexts(some)),
             rows,
             weights,
             validation,
@@ -122,7 +146,7 @@ def npe(
         start: Any = resume._conditioning if resume else summary_network or SummaryNetwork()
         conditioning, summaries = SummaryTraining(
             table, rows, weights, held_out, parameters, seed, backend.for_training
-        ).run(start, bend, online, progress)
+        ).run(start, bend, online, progress, journal)
     elif resume:
         conditioning = resume._conditioning
     else:
@@ -139,13 +163,13 @@ def npe(
     if online:
         flows = resume._mixture if resume else None
         mixture, history = online.fit_mixture(data, fresh_rows, training, flows, progress)
-        simulated, failed = online.simulated, online.failed
+        simulated, failed = online.counts
     else:
         mixture, history = fit_in_stages(Race(data, training, seed, progress))
         simulated, failed = len(table), int(table.failed.sum())
     if failed:
         logger.warning("%d of %d simulations failed, and are left out", failed, simulated)
-    _, change = parameters.encode_with_log_derivative(table.parameters[data.held_out_rows])
+    _, change = parameters.encode_with_log_derivative(table.parameters_at(data.held_out_rows))
     history = history.shifted(-data.held_out_shares @ change)
     if resume and _loss_of(resume, table[data.held_out_rows]) < history.loss:
         logger.warning("further training gave no better posterior, so the old one is kept")
@@ -155,7 +179,7 @@ def npe(
         logger.warning("the posterior is %s. abi_fast.diagnose says more", calibration)
     typicality = Typicality.fit(
         contexts,
-        rows,
+        rows[:TYPICAL_ROWS] if isinstance(rows, RandomRows) else rows,
         None if weights is None else weights[rows],
         generator(stream_key(seed, "typicality")),
     )

@@ -19,7 +19,7 @@ from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.schedule import Budget, Supply
 from abi_fast.neural.trainer import TrainingRows
-from abi_fast.neural.training_data import LEAST_ROWS, TrainingData
+from abi_fast.neural.training_data import LEAST_ROWS, TrainingData, lengths_of
 from abi_fast.seeds import stream_key
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Online:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Simulations,
         seed: int,
         backend: Backend,
         limits: tuple[int | None, int | None, float | None],
@@ -64,17 +64,25 @@ class Online:
         if simulations is not None:
             self._limit = self.simulated + whole_number("simulations", simulations, 1_000)
         self._model, self._seed, self._backend = model, seed, backend
-        self._lengths = model.declared.trials or model.declared.steps
+        self._lengths = lengths_of(model)
 
     @functools.cached_property
     def pilot(self) -> Simulations:
         """The table that fixes the scales and judges the training. No step sees it."""
-        values = self._table(LEAST_ROWS).datasets.values.size / LEAST_ROWS
-        self._chunk = int(CHUNK_VALUES / values) + 1
-        size = min(max(self._chunk, PILOT_SIZES[0]), PILOT_SIZES[1])
+        size = self._pilot_size(self._table(LEAST_ROWS).datasets.values.size / LEAST_ROWS)
         return self._table(min(size, (self._limit - self.simulated) // 4) if self._limit else size)
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many different data sets there were, and how many of them failed."""
+        return self.simulated, self.failed
+
+    def _pilot_size(self, values: float) -> int:
+        self._chunk = int(CHUNK_VALUES / values) + 1
+        return min(max(self._chunk, PILOT_SIZES[0]), PILOT_SIZES[1])
+
     def _table(self, count: int) -> Simulations:
+        assert isinstance(self._model, Model)
         seed = stream_key(self._seed, f"simulations from {self.simulated}")
         table = self._model.simulate(count, seed, progress=False, device=self._backend)
         self.simulated += count
@@ -98,7 +106,7 @@ class Online:
                 None if table.failed.all() else encode(table.parameters[ran], table.datasets[ran])
             )
 
-        supply = Supply(rows, self._chunk * reuse // batch_size + 1)
+        supply = Supply(rows, self._chunk * reuse // batch_size + 1, self)
         return supply, Budget(steps, deadline and now + share * (deadline - now))
 
     def fit_mixture(
@@ -124,4 +132,4 @@ class Online:
         )
         if checks.steps[-1] < FEW_STEPS and not start:
             logger.warning("the budget allowed only %d training steps", checks.steps[-1])
-        return mix([checks], data.held_out_shares, self.simulated)
+        return mix([checks], data.held_out_shares, self.counts[0])

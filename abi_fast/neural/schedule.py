@@ -3,13 +3,14 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Array
 from abi_fast.neural.flow_set import Member
+from abi_fast.neural.journal import Journal, State
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.progress import progress_bar
 
@@ -33,23 +34,34 @@ class Budget:
 
     def stretches(self, trainer: Trainer, longest: int) -> Iterator[int]:
         """How many steps to make before each check. The decay is replanned to end on time."""
-        began = time.monotonic()
+        began, first = time.monotonic(), trainer.step
         while trainer.step < trainer.total_steps:
             stretch = min(-(-trainer.total_steps // CHECKS), trainer.total_steps - trainer.step)
             # Under a deadline, no stretch is longer than those that have been timed.
-            yield min(stretch, longest, max(trainer.step, 2) if self.deadline else stretch)
+            yield min(stretch, longest, max(trainer.step - first, 2) if self.deadline else stretch)
             if self.deadline:
                 share = (self.deadline - began) / (time.monotonic() - began)
-                affordable = max(int(trainer.step * share), trainer.step)
+                affordable = max(first + int((trainer.step - first) * share), trainer.step)
                 trainer.replan(min(affordable, self.steps or affordable))
+
+
+class Stream(Protocol):
+    """Simulations, of which these counts decide the next."""
+
+    simulated: int
+    failed: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Supply:
-    """``rows(steps)`` gives the rows for up to ``most_steps``, or ``None`` if all failed."""
+    """``rows(steps)`` gives the rows for up to ``most_steps``, or ``None`` if all failed.
+
+    A resumed training finds its place in the ``stream``, or else by asking for all its rows again.
+    """
 
     rows: Callable[[int], TrainingRows | None]
     most_steps: int
+    stream: Stream | None = None
 
 
 @dataclasses.dataclass
@@ -65,6 +77,17 @@ class Checks:
     steps: list[int] = dataclasses.field(default_factory=list)
     training_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
     validation_loss: list[NDArray[np.float64]] = dataclasses.field(default_factory=list)
+
+    def state(self) -> State:
+        names = "log_densities", "steps", "training_loss", "validation_loss"
+        best = {f"best.{index}": weights for index, (_, weights) in enumerate(self.members)}
+        return best | {name: np.array(getattr(self, name)) for name in names}
+
+    def restore(self, state: State) -> None:
+        self.members = [(one, state[f"best.{at}"]) for at, (one, _) in enumerate(self.members)]
+        self.log_densities, self.steps = state["log_densities"].copy(), state["steps"].tolist()
+        self.training_loss = list(state["training_loss"])
+        self.validation_loss = list(state["validation_loss"])
 
     def since_best(self) -> NDArray[np.int64]:
         """How many checks ago each member was at its best."""
@@ -86,6 +109,7 @@ def train(
     label: str,
     progress: bool | None,
     patience: int | None = None,
+    journal: Journal | None = None,
 ) -> Checks:
     """``held_out()`` gives the averaged members' log-densities of rows that they never see.
 
@@ -112,7 +136,30 @@ def train(
             overfits = losses < -checks.log_densities @ held_out_shares + STALL_MARGIN
             active[overfits & (checks.since_best() >= patience)] = False
 
+    def state() -> State:
+        """All that a finished training leaves behind."""
+        counts = [stream.simulated, stream.failed] if stream else []
+        return checks.state() | {"counts": np.array(counts, np.int64)}
+
+    entry, stream = journal and journal.next_entry(label), supply.stream
+    stretches: list[int] = []
+    if entry and (saved := entry.saved()):
+        checks.restore(saved)
+        if stream:
+            stream.simulated, stream.failed = saved["counts"].tolist()
+        if "step" not in saved:
+            return checks
+        trainer.restore(saved)
+        active[:], losses = saved["active"], saved["losses"]
+        budget = Budget(
+            budget.steps, budget.deadline and time.monotonic() + saved["seconds"].item()
+        )
+        stretches = saved["stretches"].tolist()
+        for stretch in () if stream else stretches:
+            supply.rows(stretch)
+
     with progress_bar(trainer.total_steps, label, " steps", progress) as bar:
+        bar.update(trainer.step)
         for stretch in budget.stretches(trainer, supply.most_steps):
             if rows := supply.rows(stretch):
                 members = np.flatnonzero(active).tolist()
@@ -127,7 +174,14 @@ def train(
                 check()
             if not active.any():
                 break
+            stretches.append(stretch)
+            if entry and entry.checkpoint.clock.is_due():
+                left = budget.deadline - time.monotonic() if budget.deadline else 0.0
+                loop = {"active": active, "losses": losses, "stretches": stretches, "seconds": left}
+                entry.save(state() | trainer.state() | {k: np.array(v) for k, v in loop.items()})
     # A deadline can end the training between two checks.
     if checks.steps[-1:] != [trainer.step]:
         check()
+    if entry:
+        entry.save(state())
     return checks

@@ -1,7 +1,8 @@
 """Optimiser steps for a set of flows, hundreds of them to a native call."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,21 @@ class Trainer:
     def replan(self, total_steps: int) -> None:
         """Let the learning rate reach zero after this many steps in all."""
         self.total_steps, self._total_rows = total_steps, total_steps * self.batch_size
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """All that the steps so far have changed, for ``restore``."""
+        arrays = {name: self.flows.backend.to_host(one).copy() for name, one in self._arrays()}
+        return arrays | {"step": np.array([self.step, self.total_steps, self._total_rows])}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self.step, self.total_steps, self._total_rows = state["step"].tolist()
+        for name, array in self._arrays():
+            array[:] = self.flows.backend.asarray(state[name], np.float32)
+
+    def _arrays(self) -> Iterator[tuple[str, Array]]:
+        yield "weights", self.flows.weights
+        yield "averages", self.averaged.weights
+        yield "moments", self._moments
 
     def advance(self, rows: TrainingRows, end: int, members: Sequence[int]) -> NDArray[np.float64]:
         """Train ``members`` up to step ``end``. Returns every member's mean loss on the way."""

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from abi_fast.backends import Backend
 from abi_fast.checks import whole_number
+from abi_fast.model.layout import LengthRange
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.flow_set import FlowSet
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.seeds import generator
+from abi_fast.storage import PathLike
 
 DEFAULT_SIMULATIONS = 10_000
 LEAST_ROWS = 50
@@ -27,28 +29,63 @@ Encode = Callable[[NDArray[np.int64]], Tables]
 """From row numbers to their features and contexts."""
 
 
+def lengths_of(model: Model | Simulations) -> LengthRange | None:
+    # A model's layout would cost a simulation, beyond the budget.
+    declared = model.declared if isinstance(model, Model) else model.layout
+    return declared.trials or declared.steps
+
+
 def table_of(
     source: Model | Simulations,
     simulations: int | None,
     seed: int,
     progress: bool | None,
     backend: Backend | None = None,
+    store: PathLike | None = None,
 ) -> Simulations:
     """A model's simulations, or a table's first rows."""
     if isinstance(source, Model):
         count = DEFAULT_SIMULATIONS if simulations is None else simulations
-        return source.simulate(
-            whole_number("simulations", count, LEAST_ROWS), seed, progress=progress, device=backend
-        )
+        count = whole_number("simulations", count, LEAST_ROWS)
+        return source.simulate(count, seed, progress=progress, device=backend, store=store)
     if simulations is None:
         return source
     return source[: whole_number("simulations", simulations, LEAST_ROWS, len(source))]
 
 
-def usable_rows(table: Simulations) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-    """The rows that ran and that the prior allows, and every row's weight under the prior."""
+class RandomRows:
+    """The numbers of the rows not ``left_out``, of a large table that is in random order already.
+
+    Such a table is read a stretch at a time, and a list of its rows might not fit in memory.
+
+    >>> RandomRows(np.array([True, False, False, True, False]))[1:]
+    array([2, 4])
+    """
+
+    def __init__(self, left_out: NDArray[np.bool_]) -> None:
+        self._kept_before = np.flatnonzero(left_out)
+        self._kept_before -= np.arange(len(self._kept_before))
+        self._count = len(left_out) - len(self._kept_before)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, some: slice) -> NDArray[np.int64]:
+        places = np.arange(*some.indices(self._count))
+        return places + self._kept_before.searchsorted(places, side="right")
+
+
+def usable_rows(table: Simulations) -> tuple[Any, NDArray[np.float64] | None]:
+    """The rows that ran and that the prior allows, and every row's weight under the prior.
+
+    The first is an array, or ``RandomRows``.
+    """
     weights = table.importance_weights()
-    rows = np.flatnonzero(~table.failed if weights is None else ~table.failed & (weights > 0))
+    is_large = len(table) * (table.prior.size + len(table.layout.columns)) > RESIDENT_VALUES
+    if is_large and table.is_in_random_order and weights is None and not table.layout.lengths:
+        rows: Any = RandomRows(table.failed)
+    else:
+        rows = np.flatnonzero(~table.failed if weights is None else ~table.failed & (weights > 0))
     worth = len(rows)
     if weights is not None and worth:
         worth = int(weights[rows].sum() ** 2 / (weights[rows] ** 2).sum())
@@ -70,7 +107,7 @@ class TrainingData:
     def __init__(
         self,
         encode: Encode,
-        rows: NDArray[np.int64],
+        rows: NDArray[np.int64] | RandomRows,
         weights: NDArray[np.float64] | None,
         validation: float | None,
         key: int,
@@ -83,11 +120,11 @@ class TrainingData:
             held = min(len(rows) // 10, MOST_HELD_OUT, max(HELD_OUT_VALUES // width, 500))
         else:
             held = min(max(round(validation * len(rows)), 2), len(rows) - 2)
-        shuffled = generator(key).permutation(rows)
-        self.held_out_rows, self._training_rows = np.sort(shuffled[:held]), shuffled[held:]
+        self._shuffled = rows if isinstance(rows, RandomRows) else generator(key).permutation(rows)
+        self.held_out_rows = np.sort(self._shuffled[:held])
         shares = np.ones(held) if weights is None else weights[self.held_out_rows]
         self.held_out_shares = shares / shares.sum()
-        self.count = len(self._training_rows)
+        self.count = len(rows) - held
         self._load_held_out()
 
     def part(self, turn: int) -> TrainingRows:
@@ -95,7 +132,10 @@ class TrainingData:
         index = turn % self.parts
         if self._loaded is None or self._loaded[0] != index:
             self._loaded = None
-            self._loaded = index, self._load(np.sort(self._training_rows[index :: self.parts]))
+            start, stop = (
+                len(self.held_out_rows) + self.count * at // self.parts for at in (index, index + 1)
+            )
+            self._loaded = index, self._load(np.sort(self._shuffled[start:stop]))
         return self._loaded[1]
 
     def mapped(self, change: Callable[[NDArray[Any], NDArray[Any]], Tables]) -> Self:

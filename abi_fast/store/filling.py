@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import logging
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,12 @@ from abi_fast.store import chunks as files
 from abi_fast.store.chunks import Arrays, Chunk
 from abi_fast.store.table import table_of_chunks
 
+logger = logging.getLogger(__name__)
+
 CHUNK_VALUES = 2**19
+
+_writers: dict[Path, int] = {}
+"""The thread that is filling each store. A file's lock keeps out only other processes."""
 
 
 def seed_for(path: PathLike, seed: Seed) -> int:
@@ -35,7 +42,7 @@ def filled_store(path: PathLike, plan: Plan, progress: bool | None) -> Simulatio
     """The plan's table, of which only the rows that the store lacks are simulated."""
     folder = Path(path).expanduser().resolve()
     count, unit = plan.count, plan.model.simulator.batch_size
-    with _locked(folder):
+    with _alone_in_process(folder), _locked(folder):
         store = _Store(folder, plan)
         found = store.chunks()
         # A batch that is cut short has other rows than a whole one, so it serves only its own n.
@@ -56,6 +63,16 @@ def filled_store(path: PathLike, plan: Plan, progress: bool | None) -> Simulatio
                     last = [chunk]
         found = [chunk for chunk in store.chunks() if chunk.start < whole]
     return store.table(found, last)
+
+
+@contextlib.contextmanager
+def _alone_in_process(folder: Path) -> Iterator[None]:
+    if _writers.setdefault(folder, threading.get_ident()) != threading.get_ident():
+        raise ValueError(f"another thread is filling the store {folder}")
+    try:
+        yield
+    finally:
+        _writers.pop(folder, None)
 
 
 @contextlib.contextmanager
@@ -138,6 +155,12 @@ class _Store:
             raise ValueError(
                 f"the store {self.folder} is from another model: a value that the simulator reads "
                 "has changed, and it no longer gives the stored rows. Use a new path"
+            )
+        if saved:
+            logger.warning(
+                "a value that the simulator reads has changed since the store %s was begun. It is "
+                "resumed, since its first %d rows come out the same",
+                *(self.folder, sum(map(len, spans))),
             )
 
     def chunk_of(self, blocks: list[Block]) -> Chunk:

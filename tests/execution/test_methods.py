@@ -87,3 +87,22 @@ def test_diagnostics(processes):
 def test_a_table_takes_no_executor(threads):
     with pytest.raises(ValueError, match="a table has none"):
         abi.rejection(COIN.simulate(100), 7, executor=threads)
+
+
+@pytest.mark.parametrize("budget", [{"simulations": 300, "epochs": 2}, {"training_steps": 8}])
+def test_npe(processes, budget):
+    here = os.getpid()
+
+    def elsewhere(rng, mean):
+        assert os.getpid() != here
+        return rng.normal(mean)
+
+    local = abi.Model(MEAN, abi.batched(lambda rng, mean: rng.normal(mean), size=50))
+    remote = abi.Model(MEAN, abi.batched(elsewhere, size=50))
+    options = {"seed": 1, "recipes": [abi.Recipe(layers=2, width=16, depth=1)], **budget}
+    found, expected = abi.npe(remote, executor=processes, **options), abi.npe(local, **options)
+    assert_same_draws(found.sample(1, seed=1), expected.sample(1, seed=1))
+    if "epochs" in budget:
+        found = found.focus(remote, 1, 100, seed=1, executor=processes)
+        expected = expected.focus(local, 1, 100, seed=1)
+        assert_same_draws(found.sample(1, seed=1), expected.sample(1, seed=1))

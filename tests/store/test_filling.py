@@ -199,3 +199,12 @@ def test_a_second_writer_is_refused(tmp_path):
 
     abi.Model(MEAN, starts_another).simulate(1, store=tmp_path)
     assert b"another process is filling" in errors[0].stderr
+
+
+def test_a_second_thread_is_refused(tmp_path):
+    def starts_another(rng, mean):
+        with ThreadPoolExecutor(1) as pool:
+            error = pool.submit(PLAIN.simulate, 5, store=tmp_path).exception()
+        return "another thread is filling" in str(error)
+
+    assert abi.Model(MEAN, starts_another).simulate(1, store=tmp_path).data.all()

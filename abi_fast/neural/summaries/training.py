@@ -12,6 +12,7 @@ from abi_fast.model.datasets import Datasets
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.encoding import ParameterEncoder
 from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.journal import Journal
 from abi_fast.neural.online import Online
 from abi_fast.neural.regression import regression_front
 from abi_fast.neural.schedule import Budget, Supply, train
@@ -68,6 +69,7 @@ class SummaryTraining:
         bend: bool,
         online: Online | None,
         progress: bool | None,
+        journal: Journal | None,
     ) -> tuple[SummaryConditioning, NDArray[np.float32]]:
         """The trained network, and its summaries of the table.
 
@@ -114,6 +116,7 @@ class SummaryTraining:
             shares / shares.sum(),
             "learning summaries",
             progress,
+            journal=journal,
         )
         ((_, weights),) = checks.members
         trained = dataclasses.replace(start, weights=weights[: start.architecture.size].copy())
