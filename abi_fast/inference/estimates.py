@@ -59,6 +59,8 @@ def mle(
     seed: Seed = None,
     outside: Outside = "raise",
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> Estimate:
     """The maximum-likelihood estimate. The prior gives only the support, and where to search.
 
@@ -70,7 +72,8 @@ def mle(
     >>> print(abi.mle(abi.exact_likelihood(abi.Prior(p=abi.Beta(2, 2)), coin), 7)["p"].round(3))
     0.7
     """
-    setting = Setting(likelihood, prior, seed, None, outside, backend_for(device, observed))
+    backend = backend_for(device, observed)
+    setting = Setting(likelihood, prior, seed, None, outside, backend, executor, workers)
     return _estimate(setting, likelihood.read_one(observed, context), starts, outside, False)
 
 
@@ -84,9 +87,12 @@ def map_estimate(
     seed: Seed = None,
     outside: Outside = "raise",
     device: Device = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> Estimate:
     """The mode of the posterior's density in the parameters' own units, found as by ``mle``."""
-    setting = Setting(likelihood, prior, seed, None, outside, backend_for(device, observed))
+    backend = backend_for(device, observed)
+    setting = Setting(likelihood, prior, seed, None, outside, backend, executor, workers)
     return _estimate(setting, likelihood.read_one(observed, context), starts, outside, True)
 
 

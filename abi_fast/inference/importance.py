@@ -50,19 +50,21 @@ def refine(
     budget: int | None,
     outside: Outside,
     device: Device,
+    executor: Any,
+    workers: int | None,
 ) -> RefinedDraws:
     """What ``Posterior.refine`` does."""
     draws, backend = whole_number("draws", draws, high=10**7), backend_for(device, observed)
-    setting = Setting(likelihood, prior or posterior.prior, seed, budget, outside, backend)
-    prior, aimed_size = setting.prior, max(min(draws, setting.effort.aimed_size), 4 * LEAST_SIZE)
+    prior = prior or posterior.prior
+    setting = Setting(likelihood, prior, seed, budget, outside, backend, executor, workers)
+    aimed_size = max(min(draws, setting.effort.aimed_size), 4 * LEAST_SIZE)
     if budget is None:
         budget = BUDGET_A_DRAW * aimed_size
     shared = {"context": context, "outside": outside, "device": backend}
     # An exact likelihood takes its known inputs among the data.
     dataset = likelihood.read_one(observed, context if hasattr(likelihood, "layout") else None)
-    if (
-        posterior.prior.contains(_as(posterior.prior, prior, setting.space.examples))
-    ).mean() < 0.999:
+    reached = posterior.prior.contains(_as(posterior.prior, prior, setting.space.examples))
+    if reached.mean() < 0.999:
         raise ValueError(
             "this prior reaches beyond the posterior's own, which cannot propose there"
         )

@@ -16,6 +16,7 @@ from abi_fast.inference.evidence import Evidence, bridged
 from abi_fast.inference.problem import ConvergenceError, Problem, Setting
 from abi_fast.inference.tempering import remedy, temper
 from abi_fast.likelihood.base import Likelihood
+from abi_fast.model.groups import By, grouped
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.neural.conditioning import OutOfRangeError, Outside
@@ -61,9 +62,9 @@ class McmcDraws(Draws):
     def _chains(self) -> Array:
         return self.trace
 
-    def __getitem__(self, index: Any) -> Any:
-        selected = super().__getitem__(index)
-        if isinstance(index, str) or not self.is_many:
+    def _select(self, index: Any) -> Draws:
+        selected = super()._select(index)
+        if not self.is_many:
             return selected
         return McmcDraws(self.prior, _Answer(*(field[index] for field in self._answer)))
 
@@ -80,6 +81,8 @@ def mcmc(
     outside: Outside = "raise",
     device: Device = None,
     progress: bool | None = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> McmcDraws:
     """Draws for one data set, under ``prior`` or else the likelihood's own. It needs no tuning.
 
@@ -93,7 +96,8 @@ def mcmc(
     >>> print(f"{draws['mean'].mean():.1f} {draws.log_evidence:.1f}")
     1.0 -2.3
     """
-    setting = Setting(likelihood, prior, seed, budget, outside, backend_for(device, observed))
+    backend = backend_for(device, observed)
+    setting = Setting(likelihood, prior, seed, budget, outside, backend, executor, workers)
     datasets = [likelihood.read_one(observed, context)]
     with progress_bar(0, "sampling", " evaluations", progress) as bar:
         (answer,) = _answers(setting, datasets, draws, outside, bar, None)
@@ -107,23 +111,29 @@ def mcmc_many(
     seed: Seed = None,
     prior: Prior | None = None,
     *,
+    by: By = None,
     context: Any = None,
     budget: int | None = None,
     outside: Outside = "raise",
     device: Device = None,
     progress: bool | None = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> McmcDraws:
     """``mcmc`` for each of many data sets, each with its own ``budget``.
 
+    ``by`` names the columns that divide one data frame into data sets.
     With ``outside="nan"``, one that is far off or does not converge gets NaN, and stops no other.
     """
-    setting = Setting(likelihood, prior, seed, budget, outside, backend_for(device, datasets))
-    read = likelihood.read_many(datasets, context)
-    whole_number("the number of data sets", len(read))
-    with progress_bar(len(read), "sampling", " data sets", progress) as bar:
-        answers = _answers(setting, read, draws, outside, None, bar)
+    backend = backend_for(device, datasets)
+    setting = Setting(likelihood, prior, seed, budget, outside, backend, executor, workers)
+    with grouped(datasets, by) as (each, keys):
+        read = likelihood.read_many(each, context)
+        whole_number("the number of data sets", len(read))
+        with progress_bar(len(read), "sampling", " data sets", progress) as bar:
+            answers = _answers(setting, read, draws, outside, None, bar)
     fields: list[Any] = [np.array(field) for field in zip(*answers, strict=True)]
-    return McmcDraws(setting.prior, _Answer(*fields))
+    return McmcDraws(setting.prior, _Answer(*fields)).keyed(keys)
 
 
 def _answers(
@@ -155,7 +165,8 @@ def _answers(
                 dataset_bar.update()
     except (ValueError, ConvergenceError) as error:
         if dataset_bar is not None and len(error.args) == 1:
-            error.args = (f"data set {position}: {error}",)
+            joint = "," if str(error).startswith("trial ") else ":"
+            error.args = (f"data set {position}{joint} {error}",)
         raise
     return answers
 

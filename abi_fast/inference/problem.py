@@ -58,13 +58,15 @@ class Setting:
         budget: int | None,
         outside: Outside,
         backend: Backend,
+        executor: Any,
+        workers: int | None,
     ) -> None:
         if not isinstance(likelihood, Likelihood):
             raise TypeError(
                 "expected what nle, kde_likelihood, synthetic_likelihood or exact_likelihood "
                 f"returns, not a {type(likelihood).__name__}"
             )
-        own = likelihood.prior
+        likelihood, own = likelihood.using(executor, workers), likelihood.prior
         prior = own if prior is None else prior
         if not isinstance(prior, Prior) or prior.shapes != own.shapes:
             raise ValueError(f"prior must be a Prior of {listed(own.columns)}, not {prior!r:.200}")

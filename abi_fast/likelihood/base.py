@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,13 +56,15 @@ class Likelihood(ABC):
         seed: Seed = None,
         outside: Outside = "raise",
         device: Device = None,
+        executor: Any = None,
+        workers: int | None = None,
     ) -> Array:
         """The log-likelihood of one data set at each row of ``parameters``, summed over trials.
 
         A simulated likelihood uses the same random numbers, from ``seed``, for every row.
         """
         table = self.prior.as_matrix(parameters)
-        target = self.target(
+        target = self.using(executor, workers).target(
             self.read_one(observed, context), backend_for(device, parameters, observed)
         )
         result = np.full(len(table), np.nan)
@@ -79,6 +81,12 @@ class Likelihood(ABC):
             key = stream_key(resolve_seed(seed), "likelihood")
             result[answered] = target(table[answered], key, common=True)
         return result
+
+    def using(self, executor: Any = None, workers: int | None = None) -> Self:
+        """This likelihood with its simulations run elsewhere, as in ``Model.using``."""
+        if executor is not None or workers is not None:
+            raise ValueError("executor= and workers= run a simulator, and this likelihood has none")
+        return self
 
     def covers(self, parameters: Array, must: bool = False) -> Array:
         """Which rows it can answer for. With ``must``, any other is an error."""

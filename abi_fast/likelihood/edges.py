@@ -28,6 +28,10 @@ class Edge(NamedTuple):
     centre: float
     spread: float
 
+    def holds(self, real: Array, parameters: Array) -> bool:
+        """Whether every row keeps to it."""
+        return bool((self.sign * (real[:, self.column] - parameters[:, self.parameter]) > 0).all())
+
 
 def find_edges(real: Array, kinds: Sequence[Real], parameters: Array) -> tuple[Edge, ...]:
     """The closest limit of each column that has one. A column with gaps has none."""

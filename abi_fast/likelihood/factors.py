@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from abi_fast.likelihood.edges import Edge, find_edges
+from abi_fast.likelihood.edges import Edge
 from abi_fast.likelihood.intervals import OPEN_END
 from abi_fast.model.columns import Real
 from abi_fast.model.supports import Array, Interval
@@ -52,8 +52,9 @@ class WholeCoding:
     scaling: Scaling
 
     @classmethod
-    def fit(cls, whole: Array, limits: Array) -> Self:
-        least, greatest = np.fmin.reduce(whole), np.fmax.reduce(whole)
+    def fit(cls, whole: Array, extremes: Array, limits: Array) -> Self:
+        """From some units, and rows that hold the extremes of all."""
+        least, greatest = np.fmin.reduce(extremes), np.fmax.reduce(extremes)
         varies = least < greatest
         scaling = scaling_of(whole[:, varies])
         # A part with few values gets them evenly spaced about zero, however rare some are.
@@ -69,9 +70,10 @@ class WholeCoding:
         """The flat positions, among the parts that vary, of those that the units have."""
         return np.flatnonzero(~np.isnan(whole[:, self.varies]))
 
-    def rows(self, whole: Array, inputs: Array, parts: Array) -> Rows:
-        """For one part of each unit."""
-        values, own = whole[:, self.varies], (np.arange(len(whole)), parts)
+    def rows(self, whole: Array, inputs: Array, places: Array) -> Rows:
+        """One for each of some ``places`` that are ``present``."""
+        values = whole[:, self.varies]
+        own = units, parts = np.divmod(places, values.shape[1])
         low, high = (self.scaling.forward(values + half)[own] for half in (-0.5, 0.5))
         width = np.maximum(high - low, 1e-300)
         spare = np.maximum(LEAST_WIDTH - width, 0)
@@ -79,9 +81,9 @@ class WholeCoding:
         ends = ends.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
         ends[values[own] <= self.limits[parts, 0], 0] = -OPEN_END
         ends[values[own] >= self.limits[parts, 1], 1] = OPEN_END
-        order = np.arange(values.shape[1])
+        order, inputs = np.arange(values.shape[1]), inputs[units]
         if len(order) > 1:
-            earlier = self.as_inputs(whole) * (order < parts[:, None])
+            earlier = self.as_inputs(whole).astype(np.float32)[units] * (order < parts[:, None])
             inputs = np.hstack([inputs, order == parts[:, None], earlier[:, :-1]])
         return Rows(ends, inputs, np.log(width / (width + spare)))
 
@@ -98,9 +100,9 @@ class RealCoding:
     scaling: Scaling
 
     @classmethod
-    def fit(cls, real: Array, kinds: tuple[Real, ...], parameters: Array) -> Self:
-        coding = cls(kinds, find_edges(real, kinds, parameters), scaling_of(real[:, :0]))
-        free = coding._unbounding.forward(real[evenly_spaced(*real.shape)])
+    def fit(cls, real: Array, kinds: tuple[Real, ...], edges: tuple[Edge, ...]) -> Self:
+        coding = cls(kinds, edges, scaling_of(real[:, :0]))
+        free = coding._unbounding.forward(real)
         scaling = _overridden(scaling_of(free), coding._is_edged, 0.0, 1.0)
         return dataclasses.replace(coding, scaling=scaling)
 

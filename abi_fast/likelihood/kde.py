@@ -1,16 +1,16 @@
 """Probability density approximation (Turner and Sederberg, 2014): simulate, and smooth."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abi_fast.backends import Backend
-from abi_fast.likelihood.base import Likelihood, Target, fingerprint
+from abi_fast.likelihood.base import Likelihood, fingerprint
 from abi_fast.likelihood.density import MOST_DIMENSIONS, Points
 from abi_fast.likelihood.parts import Parts
+from abi_fast.likelihood.sample import Sample, run_trials
 from abi_fast.likelihood.simulated import SimulatedLikelihood, SimulatedTarget
-from abi_fast.likelihood.units import Sample, run_trials
 from abi_fast.model.columns import Count
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
@@ -28,7 +28,9 @@ MOST_MATCHED_VALUES = 20
 """Beside real parts, a count with more values than this is smoothed like one of them."""
 
 
-def kde_likelihood(model: Model, simulations: int = 10_000) -> Likelihood:
+def kde_likelihood(
+    model: Model, simulations: int = 10_000, *, executor: Any = None, workers: int | None = None
+) -> Likelihood:
     """At each parameter value, estimate the density from that many fresh trials or data sets.
 
     Categories get their frequencies, and real columns a kernel estimate within each. It suits a
@@ -40,19 +42,19 @@ def kde_likelihood(model: Model, simulations: int = 10_000) -> Likelihood:
     >>> abi.kde_likelihood(model).log_prob({"mean": 0}, 0.0, seed=1).round(1)
     array([-0.9])
     """
-    return KdeLikelihood(model, simulations)
+    return KdeLikelihood(model, simulations, executor=executor, workers=workers)
 
 
 class KdeLikelihood(SimulatedLikelihood):
     kind = "KDE"
 
-    def __init__(self, model: Model, simulations: int) -> None:
-        super().__init__(model, simulations, least=20)
-        pilot = Sample.of_model(model, min(PILOT_SIMULATIONS, 10 * self.simulations), 0, False)
+    def __init__(self, model: Model, simulations: int, **where: Any) -> None:
+        super().__init__(model, simulations, least=20, **where)
+        pilot = Sample.of_model(self.model, min(PILOT_SIMULATIONS, 10 * self.simulations), 0, False)
         self.units, self.layout = pilot.layout, pilot.layout.layout
-        outputs = pilot.units.outputs[~self.units.failed(pilot.units.outputs)]
+        outputs = pilot[np.flatnonzero(~pilot.failed)][1].outputs
         if not len(outputs):
-            raise ValueError(f"all of {len(pilot.parameters):,} simulations from the prior failed")
+            raise ValueError(f"all of {len(pilot):,} simulations from the prior failed")
         self.parts = Parts.fit(self.units.output_kinds, outputs)
         whole, real = self.parts.split(outputs)
         is_count = np.array([isinstance(kind, Count) for kind in self.parts.whole_kinds], bool)
@@ -66,7 +68,7 @@ class KdeLikelihood(SimulatedLikelihood):
                 "nle or synthetic_likelihood"
             )
 
-    def target(self, dataset: Datasets, backend: Backend) -> Target:
+    def target(self, dataset: Datasets, backend: Backend) -> SimulatedTarget:
         return _KdeTarget(self, dataset, backend)
 
 
@@ -87,8 +89,8 @@ class _Group(NamedTuple):
 
 class _KdeTarget(SimulatedTarget):
     def __init__(self, likelihood: KdeLikelihood, dataset: Datasets, backend: Backend) -> None:
-        self._likelihood, self._dataset, self._backend = likelihood, dataset, backend
-        self._model = likelihood.model.on(backend)
+        super().__init__(likelihood, dataset, backend)
+        self._likelihood = likelihood
         self.observed, known = likelihood.units.units(dataset)
         self.names, self.subject = likelihood.units.columns, fingerprint(self.observed)
         self._conditions, owners = np.unique(known, axis=0, return_inverse=True)
@@ -132,7 +134,7 @@ class _KdeTarget(SimulatedTarget):
             datasets = model.simulate_rows(key, 0, count, parameters, like=self._dataset)
             return self._likelihood.units.units(datasets).outputs
         tables = [
-            run_trials(model, stream_key(key, str(position)), 0, parameters, known[None], count)
+            run_trials(model, stream_key(key, str(position)), parameters, known[None], count)
             for position, known in enumerate(self._conditions)
         ]
         return tables[0] if len(tables) == 1 else np.vstack(tables)

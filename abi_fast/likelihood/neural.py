@@ -8,8 +8,9 @@ import numpy as np
 from abi_fast import storage
 from abi_fast.backends import Backend
 from abi_fast.likelihood.base import ModelLikelihood, Target, fingerprint
+from abi_fast.likelihood.coding import Coding
 from abi_fast.likelihood.edges import Edge
-from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding
+from abi_fast.likelihood.factors import RealCoding, WholeCoding
 from abi_fast.likelihood.intervals import IntervalMixture
 from abi_fast.likelihood.parts import Parts
 from abi_fast.likelihood.region import Region
@@ -27,27 +28,6 @@ from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.scaling import Scaling
 
 _MIXTURES = {"whole": IntervalMixture, "real": Mixture}
-
-
-@dataclasses.dataclass(frozen=True)
-class Coding:
-    """From parameters and units to what the flows see. A unit's first whole part is its failure."""
-
-    parameters: ColumnEncoder
-    known: ColumnEncoder
-    parts: Parts
-    whole: WholeCoding
-    real: RealCoding | None
-
-    def whole_rows(self, whole: Array, known: Array, places: Array) -> tuple[Array, Rows]:
-        """The unit of each of the ``places`` that ``WholeCoding.present`` gave, and its row."""
-        units, parts = np.divmod(places, self.whole.varies.sum())
-        return units, self.whole.rows(whole[units], self.known.encode(known[units]), parts)
-
-    def real_rows(self, whole: Array, real: Array, known: Array, noise: Any = 0.0) -> Rows:
-        assert self.real is not None
-        earlier = self.whole.as_inputs(whole)[:, int(self.whole.varies[0]) :]
-        return self.real.rows(real, np.hstack([self.known.encode(known), earlier]), noise)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +74,7 @@ class NeuralLikelihood(ModelLikelihood):
         if self._fails_as_one:
             whole[1:, 0] = np.nan
         if len(places := coding.whole.present(whole)):
-            _, rows = coding.whole_rows(whole, units.known, places)
+            rows = coding.whole_rows(whole, units.known, places)
             terms.append(Terms(self._mixtures["whole"], rows, (), backend))
         if coding.real and (some := ~np.isnan(real).all(axis=1)).any():
             rows = coding.real_rows(whole[some], real[some], units.known[some])

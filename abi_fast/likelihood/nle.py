@@ -5,23 +5,25 @@ Counts and categories are a factor of their own, as in Boelts, Lueckmann, Gao an
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from abi_fast.backends import Backend, Device, backend_for
 from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.likelihood.coding import Coding, Split
 from abi_fast.likelihood.edges import beyond_edges
-from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding, scaling_of
+from abi_fast.likelihood.factors import Rows
 from abi_fast.likelihood.intervals import IntervalData, IntervalMixture
-from abi_fast.likelihood.neural import Coding, NeuralLikelihood
-from abi_fast.likelihood.parts import Parts
-from abi_fast.likelihood.units import Sample, range_of
-from abi_fast.model.columns import kinds_of
+from abi_fast.likelihood.neural import NeuralLikelihood
+from abi_fast.likelihood.sample import Sample
+from abi_fast.likelihood.units import range_of
 from abi_fast.model.model import Model
+from abi_fast.model.origins import Origin, opened
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Array
-from abi_fast.neural.encoding import ColumnEncoder
+from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.ensemble import History, Training, fit_mixture
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.recipes import Recipe
@@ -30,7 +32,8 @@ from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 logger = logging.getLogger(__name__)
 
-LEAST_REAL_ROWS = 20
+MOST_WHOLE_ROWS = 2**24
+"""Each whole part of each unit is a row. Of more than this, a random share is trained on."""
 DEFAULT_TRIALS = 300_000
 """A trial is cheap, and its likelihood's error is multiplied by the number observed."""
 
@@ -46,7 +49,7 @@ INTERVAL_RECIPES = (
 
 
 def nle(
-    model: Model | Simulations,
+    model: Origin,
     simulations: int | None = None,
     seed: Seed = None,
     *,
@@ -57,12 +60,15 @@ def nle(
     patience: int | None = 6,
     device: Device = None,
     progress: bool | None = None,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> NeuralLikelihood:
     """Learn the likelihood of ``model``, including the probability that a run fails.
 
     With ``trials=`` it learns one trial's, which serves any number, and ``simulations`` counts
-    trials (300,000 by default); otherwise data sets (10,000). Of a table, that many first ones are
-    used (all by default), from whatever distribution of parameters. The rest is as for ``npe``.
+    trials (300,000 by default); otherwise data sets (10,000). Of a table or a store, that many
+    first ones are used (all by default), from whatever distribution of parameters. The rest is as
+    for ``npe``.
 
     >>> import abi_fast as abi
     >>> coin = abi.batched(lambda rng, p: rng.binomial(10, p))
@@ -70,59 +76,44 @@ def nle(
     >>> abi.mcmc(likelihood, 7, seed=1)["p"].mean().round(1).item()
     0.7
     """
+    model = opened(model, executor, workers)
     if not isinstance(model, Model | Simulations):
-        raise TypeError(f"nle takes a Model or Simulations, not {type(model).__name__}")
+        raise TypeError(f"nle takes a Model, Simulations or a store, not {type(model).__name__}")
     training = Training(recipes, epochs, batch_size, validation, patience)
     seed, backend = resolve_seed(seed), backend_for(device)
-    sample, starts = _sample(model, simulations, seed, progress, backend)
-    outputs, known = sample.units
-    failed = sample.layout.failed(outputs)
-    if (ran := np.count_nonzero(~failed)) < LEAST_ROWS:
+    sample = _sample(model, simulations, seed, progress, backend)
+    ran = np.flatnonzero(~sample.failed)
+    failed = len(sample) - len(ran)
+    if len(ran) < LEAST_ROWS:
         raise ValueError(
-            f"training needs {LEAST_ROWS} simulations or more. Of these {len(failed):,}, "
-            f"{failed.sum():,} failed"
+            f"training needs {LEAST_ROWS} simulations or more. Of these {len(sample):,}, "
+            f"{failed:,} failed"
         )
-    if ran < len(failed):
-        logger.info("%d of %d simulations failed", failed.sum(), len(failed))
+    if failed:
+        logger.info("%d of %d simulations failed", failed, len(sample))
 
-    parts = Parts.fit(sample.layout.output_kinds, outputs[~failed])
-    whole, real = parts.split(np.where(failed[:, None], np.nan, outputs))
-    whole[failed] = np.nan
-    whole = np.hstack([failed[:, None], whole])
-    # A table may mark a failed data set in all its trials, and then it is a single event.
-    fails_as_one = starts is not None and _fail_together(failed, starts)
-    if starts is not None and fails_as_one:
-        whole[~np.isin(np.arange(len(whole)), starts), 0] = np.nan
-    real_rows = np.flatnonzero(~np.isnan(real).all(axis=1))
-    real_coding = None
-    if len(real_rows) >= LEAST_REAL_ROWS:
-        real_coding = RealCoding.fit(
-            real[real_rows], parts.real_kinds, sample.parameters[real_rows]
-        )
-    coding = Coding(
-        ColumnEncoder(kinds_of(model.prior.supports), scaling_of(sample.parameters)),
-        ColumnEncoder(sample.layout.known_kinds, scaling_of(known)),
-        parts,
-        WholeCoding.fit(whole, np.vstack([[0, 1], parts.whole_limits])),
-        real_coding,
-    )
+    coding, real_rows = Coding.fit(sample)
     fitter = _Fitter(sample, coding, training, seed, backend, progress)
     fits: dict[str, tuple[Mixture, History]] = {}
     if coding.whole.varies.any():
-        fits["whole"] = fitter.whole(whole)
+        fits["whole"] = fitter.whole()
     if coding.real:
-        fits["real"] = fitter.real(whole, real, real_rows)
+        fits["real"] = fitter.real(real_rows)
+
+    def extent(rows: Array, table: Callable[[Array], Array]) -> DataRange:
+        return range_of(table(sample.some_of(rows)), map(table, sample.blocks_of(rows)), len(rows))
+
     return NeuralLikelihood(
         model.prior,
         sample.layout.layout,
-        len(failed),
-        int(failed.sum()),
+        len(sample),
+        failed,
         {name: history for name, (_, history) in fits.items()},
-        fails_as_one,
+        sample.fails_as_one,
         coding,
         {name: mixture for name, (mixture, _) in fits.items()},
-        range_of(sample.parameters),
-        range_of(np.hstack(sample.units)[~failed]),
+        extent(np.arange(len(sample)), lambda rows: sample[rows][0]),
+        extent(ran, lambda rows: np.hstack(sample[rows][1])),
     )
 
 
@@ -132,26 +123,20 @@ def _sample(
     seed: int,
     progress: bool | None,
     backend: Backend,
-) -> tuple[Sample, Array | None]:
-    """The units, and for a table of trials, where each data set starts."""
+) -> Sample:
     if isinstance(source, Model):
         default = DEFAULT_TRIALS if source.declared.trials else DEFAULT_SIMULATIONS
         count = whole_number(
             "simulations", default if simulations is None else simulations, LEAST_ROWS
         )
         fits_in_memory("the simulations", 4 * count * (source.prior.size + 1))
-        return Sample.of_model(source.on(backend), count, seed, progress), None
+        return Sample.of_model(source.on(backend), count, seed, progress)
     offsets = source.datasets.offsets if source.layout.trials else None
     if simulations is not None:
         total = len(source) if offsets is None else int(offsets[-1])
         count = whole_number("simulations", simulations, LEAST_ROWS, total)
         source = source[: count if offsets is None else int(offsets.searchsorted(count))]
-    return Sample.of_table(source), None if offsets is None else offsets[: len(source)]
-
-
-def _fail_together(failed: Array, starts: Array) -> bool:
-    every, some = np.logical_and.reduceat(failed, starts), np.logical_or.reduceat(failed, starts)
-    return bool(len(starts) < len(failed) and some.any() and (every == some).all())
+    return Sample(source)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,40 +148,51 @@ class _Fitter:
     backend: Backend
     progress: bool | None
 
-    def whole(self, whole: Array) -> tuple[Mixture, History]:
+    def whole(self) -> tuple[Mixture, History]:
+        sample, coding, key = self.sample, self.coding, stream_key(self.seed, "whole")
+        size, rng = int(coding.whole.varies.sum()), generator(key, 1)
+
+        def places_in(rows: Array) -> Array:
+            places = coding.whole.present(Split.of(sample, coding.parts, rows).whole)
+            is_kept = rng.random(len(places)) < MOST_WHOLE_ROWS / (size * len(sample))
+            return rows[0] * size + places[is_kept]
+
         def encode(places: Array) -> tuple[Array, Array]:
-            return self._encoded(*self.coding.whole_rows(whole, self.sample.units.known, places))
+            units, owners = np.unique(places // size, return_inverse=True)
+            parameters, whole, _, known = Split.of(sample, coding.parts, units)
+            rows = coding.whole_rows(whole, known, owners * size + places % size)
+            return self._encoded(parameters[owners], rows)
 
         # A regression needs a value, and has only the ends of an interval.
         chosen = self.training.recipes or INTERVAL_RECIPES
         recipes = [dataclasses.replace(recipe, regression=False) for recipe in chosen]
-        places, key = self.coding.whole.present(whole), stream_key(self.seed, "whole")
+        places = np.concatenate([*map(places_in, sample.blocks_of(np.arange(len(sample))))])
         data = IntervalData(encode, places, None, self.training.validation, key, self.backend)
         mixture, history = self._fit(data, recipes, key)
         return IntervalMixture(mixture.members, mixture.shares.tolist()), history
 
-    def real(self, whole: Array, real: Array, rows: Array) -> tuple[Mixture, History]:
+    def real(self, rows: Array) -> tuple[Mixture, History]:
         assert self.coding.real is not None
         key, edges = stream_key(self.seed, "real"), self.coding.real.edges
 
-        def rows_of(units: Array) -> Rows:
-            noise = generator(key, int(units[0])).standard_normal((len(units), real.shape[1]))
-            known = self.sample.units.known[units]
-            rows = self.coding.real_rows(whole[units], real[units], known, noise)
-            features, change = beyond_edges(edges, rows.features, self.sample.parameters[units])
-            return Rows(features, rows.inputs, rows.offsets + change)
+        def rows_of(units: Array) -> tuple[Array, Rows]:
+            parameters, whole, real, known = Split.of(self.sample, self.coding.parts, units)
+            noise = generator(key, int(units[0])).standard_normal(real.shape)
+            rows = self.coding.real_rows(whole, real, known, noise)
+            features, change = beyond_edges(edges, rows.features, parameters)
+            return parameters, Rows(features, rows.inputs, rows.offsets + change)
 
         def encode(units: Array) -> tuple[Array, Array]:
-            return self._encoded(units, rows_of(units))
+            return self._encoded(*rows_of(units))
 
         data = TrainingData(encode, rows, None, self.training.validation, key, self.backend)
-        recipes = self.training.recipes or (SINGLE_RECIPES if real.shape[1] == 1 else None)
+        recipes = self.training.recipes or (SINGLE_RECIPES if data.features == 1 else None)
         mixture, history = self._fit(data, recipes, key)
-        return mixture, history.shifted(-float(rows_of(data.held_out_rows).offsets.mean()))
+        return mixture, history.shifted(-float(rows_of(data.held_out_rows)[1].offsets.mean()))
 
-    def _encoded(self, units: Array, rows: Rows) -> tuple[Array, Array]:
-        parameters = self.coding.parameters.encode(self.sample.parameters[units])
-        return rows.features, np.hstack([parameters, rows.inputs], dtype=np.float32)
+    def _encoded(self, parameters: Array, rows: Rows) -> tuple[Array, Array]:
+        encoded = self.coding.parameters.encode(parameters)
+        return rows.features, np.hstack([encoded, rows.inputs], dtype=np.float32)
 
     def _fit(
         self, data: TrainingData, recipes: Sequence[Recipe] | None, key: int

@@ -1,6 +1,7 @@
 """The synthetic likelihood (Wood, 2010): a normal distribution of summaries."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from abi_fast.abc.features import Features
 from abi_fast.abc.options import Options
 from abi_fast.abc.summaries import SummaryOption
 from abi_fast.backends import Backend
-from abi_fast.likelihood.base import Likelihood, Target, fingerprint
+from abi_fast.likelihood.base import Likelihood, fingerprint
 from abi_fast.likelihood.simulated import SimulatedLikelihood, SimulatedTarget
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
@@ -19,7 +20,12 @@ BLOCK_VALUES = 2**20
 
 
 def synthetic_likelihood(
-    model: Model, simulations: int = 500, summary: SummaryOption = None
+    model: Model,
+    simulations: int = 500,
+    summary: SummaryOption = None,
+    *,
+    executor: Any = None,
+    workers: int | None = None,
 ) -> Likelihood:
     """At each parameter value, fit a normal to the summaries of that many fresh data sets.
 
@@ -33,22 +39,24 @@ def synthetic_likelihood(
     >>> likelihood.log_prob({"mean": 0}, np.zeros(25), seed=1).round(1)
     array([0.7])
     """
-    return SyntheticLikelihood(model, simulations, summary)
+    return SyntheticLikelihood(model, simulations, summary, executor=executor, workers=workers)
 
 
 class SyntheticLikelihood(SimulatedLikelihood):
     kind = "synthetic"
 
-    def __init__(self, model: Model, simulations: int, summary: SummaryOption) -> None:
-        super().__init__(model, simulations, least=10)
+    def __init__(
+        self, model: Model, simulations: int, summary: SummaryOption, **where: Any
+    ) -> None:
+        super().__init__(model, simulations, least=10, **where)
         self.options = Options.checked(model.prior, summary, None, None, None, None, "raise")
-        self.layout = layout = model.layout
+        self.layout = layout = self.model.layout
         if summary is None and layout.trials and layout.covariates:
             raise ValueError("trials with covariates are not alike, so they need a summary=")
         if summary is None and any(kind.missing for kind in layout.kinds):
             raise ValueError("data with missing values need a summary=")
 
-    def target(self, dataset: Datasets, backend: Backend) -> Target:
+    def target(self, dataset: Datasets, backend: Backend) -> SimulatedTarget:
         return _SyntheticTarget(self, dataset, backend)
 
 
@@ -56,8 +64,8 @@ class _SyntheticTarget(SimulatedTarget):
     def __init__(
         self, likelihood: SyntheticLikelihood, dataset: Datasets, backend: Backend
     ) -> None:
-        self._model, self._backend = likelihood.model.on(backend), backend
-        self._like, self._simulations = dataset, likelihood.simulations
+        super().__init__(likelihood, dataset, backend)
+        self._simulations = likelihood.simulations
         layout, outputs = likelihood.layout, dataset.values[:, : likelihood.layout.output_size]
         self.subject, self._features = fingerprint(outputs), None
         if likelihood.options.summaries:
@@ -79,10 +87,10 @@ class _SyntheticTarget(SimulatedTarget):
         model, blocks = self._model, []
         # A multiple of the simulator's batch, so that the blocks do not change the result.
         unit = model.simulator.batch_size
-        step = max(BLOCK_VALUES // self._like.values.size // unit, 1) * unit
+        step = max(BLOCK_VALUES // self._dataset.values.size // unit, 1) * unit
         for start in range(0, self._simulations, step):
             stop = min(start + step, self._simulations)
-            datasets = model.simulate_rows(key, start, stop, parameters, like=self._like)
+            datasets = model.simulate_rows(key, start, stop, parameters, like=self._dataset)
             if self._features is not None:
                 blocks.append(self._features(datasets, self._backend))
             else:

@@ -1,25 +1,19 @@
 """Data as independent units: each trial, or else each whole data set."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from abi_fast.model.columns import Kind, kinds_of
 from abi_fast.model.datasets import Datasets
-from abi_fast.model.design import Design
-from abi_fast.model.layout import DataLayout
-from abi_fast.model.model import Model
-from abi_fast.model.simulations import Simulations
+from abi_fast.model.layout import DataLayout, LengthRange
 from abi_fast.model.supports import Array
 from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.encoding import without_gaps
 from abi_fast.neural.scaling import evenly_spaced
-from abi_fast.pacing import paced_ranges
-from abi_fast.progress import progress_bar
-from abi_fast.seeds import generator, stream_key
 
 
 class Units(NamedTuple):
@@ -36,7 +30,11 @@ class UnitLayout:
     layout: DataLayout
 
     def __post_init__(self) -> None:
-        if self.layout.steps and self.layout.steps[0] != self.layout.steps[1]:
+        self.check_steps(self.layout.steps)
+
+    @staticmethod
+    def check_steps(steps: LengthRange | None) -> None:
+        if steps and steps[0] != steps[1]:
             raise ValueError(
                 "this likelihood needs series of one length: give steps= a single number, "
                 "or use synthetic_likelihood"
@@ -83,74 +81,10 @@ class UnitLayout:
         return ~(present | (np.isnan(outputs) & may_be_missing)).all(axis=1)
 
 
-class Sample(NamedTuple):
-    """Simulated units, with the parameters of each, and the layout with its kinds settled."""
-
-    layout: UnitLayout
-    parameters: Array
-    units: Units
-
-    @classmethod
-    def of_table(cls, table: Simulations) -> Self:
-        layout, parameters = UnitLayout(table.layout), table.parameters
-        if table.layout.trials:
-            parameters = np.repeat(parameters, table.datasets.lengths, axis=0)
-        return cls(layout, parameters, layout.units(table.datasets))
-
-    @classmethod
-    def of_model(cls, model: Model, count: int, seed: int, progress: bool | None) -> Self:
-        """``count`` units, each at parameters of its own."""
-        declared = model.declared
-        UnitLayout(model.layout)
-        if not declared.trials:
-            return cls.of_table(model.simulate(count, seed, progress=progress))
-        parameters, known = model.prior.sample(count, seed), [np.empty((count, 0))]
-        if isinstance(declared.covariates, Design):
-            rows = generator(stream_key(seed, "design")).integers(declared.trials[1], size=count)
-            known.append(declared.covariates.table[rows])
-        elif declared.covariates:
-            known.append(declared.covariates.sample(count, stream_key(seed, "covariates")))
-        if declared.context:
-            known.append(declared.context.sample(count, stream_key(seed, "context")))
-        key, inputs = stream_key(seed, "simulator"), np.hstack(known)
-        blocks = []
-        with progress_bar(count, "simulating", " trials", progress) as bar:
-            for start, stop in paced_ranges(count, model.simulator.batch_size, 2**18):
-                some = slice(start, stop)
-                blocks.append(
-                    run_trials(model, key, start, parameters[some], inputs[some], stop - start)
-                )
-                bar.update(stop - start)
-        outputs, covariates = (
-            np.vstack(blocks),
-            len(model.layout.columns) - model.layout.output_size,
-        )
-        values = np.hstack([outputs, inputs[:, :covariates]])
-        datasets = Datasets(values, np.arange(count + 1), inputs[:, covariates:])
-        return cls.of_table(
-            Simulations.of_datasets(model.prior, parameters, datasets, model.layout)
-        )
-
-
-def run_trials(
-    model: Model, key: int, first_row: int, parameters: Array, known: Array, count: int
-) -> Array:
-    """The outputs of ``count`` trials. ``parameters`` and ``known`` have a row for each, or one."""
-    inputs, start = model.prior.as_inputs(parameters), 0
-    for source in model.declared.covariates, model.declared.context:
-        if source is not None:
-            inputs |= source.as_inputs(known[:, start : start + len(source.columns)])
-            start += len(source.columns)
-    inputs = {name: np.broadcast_to(one, (count, *one.shape[1:])) for name, one in inputs.items()}
-    return model.simulator.run(inputs, key, first_row).reshape(count, -1)
-
-
-def range_of(table: Array) -> DataRange:
-    """Of all the rows, in which NaN is a missing value."""
-    some = np.nan_to_num(without_gaps(table[evenly_spaced(*table.shape)]))
-    step = max(2**18 // table.shape[1], 500)
-    blocks = (table[start : start + step] for start in range(0, len(table), step))
-    return DataRange.fit(blocks, np.median(some, axis=0), len(table))
+def range_of(some: Array, blocks: Iterable[Array], rows: int) -> DataRange:
+    """Of ``rows`` that come in ``blocks``, given ``some`` of them. NaN is a missing value."""
+    centre = np.median(np.nan_to_num(without_gaps(some[evenly_spaced(*some.shape)])), axis=0)
+    return DataRange.fit(blocks, centre, rows)
 
 
 def is_atypical(

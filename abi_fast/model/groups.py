@@ -150,7 +150,7 @@ def grouped(datasets: Any, by: By) -> Iterator[tuple[Any, GroupKeys | None]]:
     groups = Groups(datasets, by)
     try:
         yield groups, groups.keys
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         if error.args and isinstance(error.args[0], str):
             place = r"^data set (\d+)(?:, (?:trial|step) (\d+))?"
             error.args = re.sub(place, groups.place, error.args[0]), *error.args[1:]

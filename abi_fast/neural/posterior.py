@@ -256,6 +256,8 @@ class Posterior:
         budget: int | None = None,
         outside: Outside = "raise",
         device: Device = None,
+        executor: Any = None,
+        workers: int | None = None,
     ) -> "RefinedDraws":
         """Draws from the posterior under ``likelihood``, by importance sampling from this one.
 
@@ -264,9 +266,8 @@ class Posterior:
         """
         from abi_fast.inference.importance import refine
 
-        return refine(
-            self, likelihood, observed, draws, seed, prior, context, budget, outside, device
-        )
+        options = context, budget, outside, device, executor, workers
+        return refine(self, likelihood, observed, draws, seed, prior, *options)
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for ``abi_fast.load``, which needs neither the model nor its simulator."""
