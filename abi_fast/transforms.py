@@ -1,102 +1,89 @@
-"""The map from parameters to unbounded numbers: the one owner of supports and their Jacobians."""
+"""The map from parameters to unbounded numbers: the one owner of supports and their Jacobians.
 
-import importlib
+``csrc/math/transforms.h`` has the formulas.
+"""
+
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from abi_fast.backends import Array, is_on_gpu
-from abi_fast.model.supports import Interval, Simplex, Support
+from abi_fast.backends import Array, Call, beside, home_of
+from abi_fast.model.supports import SIMPLEX_TOLERANCE, Interval, Simplex, Support
 
-_TINY = float(np.finfo(np.float64).tiny)
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-def _special(array: Array) -> Any:
-    return importlib.import_module("cupyx.scipy.special" if is_on_gpu(array) else "scipy.special")
+# The codes of shapes. A line is neither above a limit nor below one, and a segment is both.
+_ABOVE, _BELOW, _SHARES = 1, 2, 4
+VALUES_A_TASK = 2_048
 
 
-class _Line:
-    def forward(self, values: Array) -> Array:
-        return values
-
-    def inverse(self, free: Array) -> Array:
-        return free
-
-    def log_derivative(self, free: Array) -> Any:
-        return 0.0
-
-
-class _HalfLine(_Line):
-    """The logarithm of the distance from the limit."""
-
-    def __init__(self, support: Interval) -> None:
-        self.interior = support.interior()
-        self.limit, self.sign = (support.low, 1) if support.low > -math.inf else (support.high, -1)
-
-    def forward(self, values: Array) -> Array:
-        return np.log(self.sign * (values.clip(*self.interior) - self.limit))
-
-    def inverse(self, free: Array) -> Array:
-        return (self.limit + self.sign * np.exp(np.minimum(free, 700))).clip(*self.interior)
-
-    def log_derivative(self, free: Array) -> Array:
-        return -free[..., 0]
-
-
-class _Segment(_Line):
-    """The probit. Unlike the logit, it leaves a density that is piled at a limit normal tails."""
-
-    def __init__(self, support: Interval) -> None:
-        self.low, self.high, self.interior = support.low, support.high, support.interior()
-        self.length = support.high - support.low
-
-    def forward(self, values: Array) -> Array:
-        # Measuring from the nearer limit keeps its precision.
-        inside = values.clip(*self.interior)
-        below, above = inside - self.low, self.high - inside
-        share = np.maximum(np.minimum(below, above) / self.length, _TINY)
-        return np.copysign(_special(share).ndtri(share), below - above)
-
-    def inverse(self, free: Array) -> Array:
-        distance = self.length * _special(free).ndtr(-np.abs(free))
-        return np.where(free < 0, self.low + distance, self.high - distance).clip(*self.interior)
-
-    def log_derivative(self, free: Array) -> Array:
-        return 0.5 * free[..., 0] ** 2 + _LOG_ROOT_TWO_PI - math.log(self.length)
-
-
-class _Shares(_Line):
-    """The logarithm of each share over the last. The density is that of all but the last."""
-
-    def forward(self, values: Array) -> Array:
-        logs = np.log(np.maximum(values, _TINY))
-        return logs[..., :-1] - logs[..., -1:]
-
-    def inverse(self, free: Array) -> Array:
-        return np.maximum(np.exp(self._log_shares(free)), _TINY)
-
-    def log_derivative(self, free: Array) -> Array:
-        return -self._log_shares(free).sum(axis=-1)
-
-    def _log_shares(self, free: Array) -> Array:
-        logs = np.concatenate([free, np.zeros_like(free[..., :1])], axis=-1)
-        logs -= logs.max(axis=-1, keepdims=True)
-        return logs - np.log(np.exp(logs).sum(axis=-1, keepdims=True))
-
-
-def _map_of(support: Support) -> _Line:
+def _piece(support: Support) -> tuple[float, ...]:
     if isinstance(support, Simplex):
-        return _Shares()
+        sums = 1 - SIMPLEX_TOLERANCE, 1 + SIMPLEX_TOLERANCE
+        return _SHARES, support.size, *sums, sys.float_info.min, sums[1], 0
     if not isinstance(support, Interval):
         raise ValueError(f"{support} is discrete, and has no continuous scale")
-    limits = math.isfinite(support.low) + math.isfinite(support.high)
-    return _Line() if limits == 0 else _HalfLine(support) if limits == 1 else _Segment(support)
+    low, high = support.low, support.high
+    shape = _ABOVE * math.isfinite(low) + _BELOW * math.isfinite(high)
+    return shape, 1, low, high, *support.interior(), math.log(high - low) if low < high else 0
 
 
-class Unbounding:
+class Transform:
+    """A map of the last axis in float64: off ``supports``, and then by a table of ``scales``.
+
+    Either may be ``None``. It takes ``columns`` values to ``size`` numbers, in one pass.
+    """
+
+    def __init__(self, supports: Sequence[Support] | None, scales: NDArray[Any] | None) -> None:
+        self._pieces, self._scales = None, scales
+        if supports is not None:
+            self._pieces = np.array([_piece(support) for support in supports], np.float64)
+            self.columns = sum(support.size for support in supports)
+            self.size = self.columns - sum(isinstance(support, Simplex) for support in supports)
+        elif scales is not None:
+            self.columns = self.size = len(scales)
+        if scales is not None and len(scales) != self.size:
+            raise ValueError(f"{len(scales)} scales do not fit {self.size} free columns")
+
+    def forward(self, values: Array) -> Array:
+        return self._run("transform_forward", values, self.columns, self.size, False)[0]
+
+    def forward_with_log_derivative(self, values: Array) -> tuple[Array, Array]:
+        """The second is minus infinity outside the supports, so that it makes a density zero."""
+        return self._run("transform_forward", values, self.columns, self.size, True)
+
+    def inverse(self, mapped: Array) -> Array:
+        return self._run("transform_inverse", mapped, self.size, self.columns, False)[0]
+
+    def _run(
+        self, kernel: str, table: Array, read: int, written: int, differentiate: bool
+    ) -> tuple[Array, Array]:
+        backend = home_of(table)
+        table = backend.asarray(table, np.float64)
+        if table.shape[-1] != read:
+            raise ValueError(f"expected {read} columns, not {table.shape[-1]}")
+        shape = table.shape[:-1]
+        rows, mapped = math.prod(shape), backend.xp.empty((*shape, written))
+        change = backend.xp.empty(shape) if differentiate else None
+        call = Call(
+            kernel,
+            backend.tasks_for(rows, VALUES_A_TASK // (read + 1) + 1),
+            pieces=None if self._pieces is None else beside(table, self._pieces),
+            scales=None if self._scales is None else beside(table, self._scales),
+            columns=self.columns,
+            size=self.size,
+            rows=rows,
+            given=table,
+            mapped=mapped,
+            log_derivatives=change,
+        )
+        backend.launch(call)
+        return mapped, change
+
+
+class Unbounding(Transform):
     """A one-to-one map from continuous supports onto ``size`` free columns, on the last axis.
 
     ``inverse`` lands strictly inside the supports, and ``forward`` takes their limits too.
@@ -106,28 +93,13 @@ class Unbounding:
     """
 
     def __init__(self, supports: Sequence[Support]) -> None:
+        super().__init__(supports, None)
         self.supports = tuple(supports)
-        self._pieces: list[tuple[_Line, slice, slice]] = []
-        self.size = columns = 0
-        for support in supports:
-            free = slice(self.size, self.size + support.size - isinstance(support, Simplex))
-            self._pieces.append((_map_of(support), slice(columns, columns + support.size), free))
-            self.size, columns = free.stop, columns + support.size
 
     def contains(self, values: Array) -> Array:
         """Which rows of an ``(n, columns)`` table are in the supports."""
-        placed = zip(self.supports, self._pieces, strict=True)
-        return np.stack([one.contains(values[:, at]) for one, (_, at, _) in placed]).all(axis=0)
-
-    def forward(self, values: Array) -> Array:
-        return np.concatenate([one.forward(values[..., at]) for one, at, _ in self._pieces], -1)
-
-    def inverse(self, free: Array) -> Array:
-        return np.concatenate([one.inverse(free[..., at]) for one, _, at in self._pieces], -1)
+        return self.forward_with_log_derivative(values)[1] > -np.inf
 
     def log_derivative(self, free: Array) -> Array:
         """The log-determinant of ``forward``'s Jacobian, at the point whose image is ``free``."""
-        total = np.zeros_like(free[..., 0])
-        for one, _, at in self._pieces:
-            total += one.log_derivative(free[..., at])
-        return total
+        return self._run("transform_inverse", free, self.size, self.columns, True)[1]

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import ndtri
 
 from abi_fast.model.supports import Discrete, Interval, Simplex
-from abi_fast.transforms import Unbounding
+from abi_fast.neural.scaling import Scaling
+from abi_fast.transforms import Transform, Unbounding
 
 SUPPORTS = [Interval(), Interval(2, np.inf), Interval(-np.inf, 0), Interval(-1, 3), Simplex(3)]
 MAP = Unbounding(SUPPORTS)
@@ -43,3 +45,38 @@ def test_limits_have_finite_images():
 def test_a_discrete_support_is_refused():
     with pytest.raises(ValueError, match="discrete"):
         Unbounding([Discrete([1, 2])])
+
+
+def test_a_segment_is_its_probit_far_into_both_tails(backend):
+    shares = np.geomspace(1e-300, 0.5, 2_000)
+    free = Unbounding([Interval(0, 1), Interval(-1, 0)]).forward(np.c_[shares, -shares])
+    np.testing.assert_allclose(free, np.c_[ndtri(shares), -ndtri(shares)], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [(0, np.inf), (1, 1.9), (1, np.inf), (2, 0.1), (3, -2), (4, 0.3), (4, np.inf)],
+)
+def test_a_density_is_zero_outside_the_supports(column, value):
+    rows = np.tile([0, 2, 0, 3, 0.2, 0.3, 0.5], (2, 1))
+    rows[1, column] = value
+    free, change = MAP.forward_with_log_derivative(rows)
+    assert change.tolist() == [MAP.log_derivative(free[0]), -np.inf]
+    assert not np.isnan(free).any()
+
+
+def test_scaling_after_unbounding_is_its_plain_formula(backend):
+    rng = np.random.default_rng(1)
+    origin, centre, (unit, spread) = *rng.normal(size=(2, 6)), rng.uniform(0.1, 3, (2, 6))
+    bent = np.array([True, False, True, True, False, True])
+    both = Transform(SUPPORTS, Scaling(origin, unit, bent, centre, spread).table)
+    free = rng.normal(size=(3_000, 6))
+    free[:3, 0] = 1e200, -1e200, origin[0]
+    ratio = (free - origin) / unit
+    expected = (np.where(bent, np.arcsinh(ratio), ratio) - centre) / spread
+    slopes = 1 / (unit * spread * np.where(bent, np.hypot(1, ratio), 1))
+    values = MAP.inverse(free)
+    scaled, change = both.forward_with_log_derivative(values)
+    np.testing.assert_allclose(scaled, expected, atol=1e-8)
+    np.testing.assert_allclose(change, MAP.log_derivative(free) + np.log(slopes).sum(1), atol=1e-8)
+    np.testing.assert_allclose(both.inverse(scaled)[2:], values[2:], atol=1e-10)

@@ -65,7 +65,7 @@ class Space:
     def _parameters(self, free: Array) -> Array:
         parameters = np.empty((len(free), self.prior.size))
         if self._smooth:
-            parameters[:, self._smooth] = self._unbounding.inverse(free)
+            parameters[:, self._smooth] = self._unbounding.inverse(free[:, : self._unbounding.size])
         cells = np.rint(free[:, self._unbounding.size :])
         for cell, column in zip(cells.T, self.whole, strict=True):
             if column in self._lists:
@@ -80,7 +80,8 @@ class Space:
         return self._log_stretch(self._scaling.inverse(points))
 
     def _log_stretch(self, free: Array) -> Array:
-        return self._unbounding.log_derivative(free) + self._scaling.log_derivative(free)
+        smooth = free[:, : self._unbounding.size]
+        return self._unbounding.log_derivative(smooth) + self._scaling.log_derivative(free)
 
     def locate(self, points: Array) -> tuple[Array, Array]:
         """The parameters, and the prior's log-density of the points."""

@@ -15,7 +15,7 @@ from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Interval, Simplex, Support
 from abi_fast.model.tables import listed
 from abi_fast.neural.scaling import Scaling, evenly_spaced
-from abi_fast.transforms import Unbounding
+from abi_fast.transforms import Transform, Unbounding
 
 LARGEST_INPUT = 1e4
 
@@ -61,18 +61,20 @@ class ParameterEncoder:
             raise ValueError(f"the simulated parameters {values} are outside the supports")
         return cls(unbounding, Scaling.fit(unbounding.forward(some), bend))
 
+    @functools.cached_property
+    def _transform(self) -> Transform:
+        return Transform(self.unbounding.supports, self.scaling.table)
+
     def encode(self, parameters: Array) -> Array:
-        return _narrowed(self.scaling.forward(self.unbounding.forward(parameters)))
+        return _narrowed(self._transform.forward(parameters))
 
     def encode_with_log_derivative(self, parameters: Array) -> tuple[Array, Array]:
         """The second is minus infinity outside the supports, so that it makes a density zero."""
-        inside = self.unbounding.contains(parameters)
-        free = self.unbounding.forward(np.where(inside[:, None], parameters, 1.0))
-        change = self.unbounding.log_derivative(free) + self.scaling.log_derivative(free)
-        return _narrowed(self.scaling.forward(free), 1e8), np.where(inside, change, -np.inf)
+        scaled, change = self._transform.forward_with_log_derivative(parameters)
+        return _narrowed(scaled, 1e8), change
 
     def decode(self, encoded: Array) -> Array:
-        return self.unbounding.inverse(self.scaling.inverse(encoded))
+        return self._transform.inverse(encoded)
 
 
 @dataclasses.dataclass(frozen=True)

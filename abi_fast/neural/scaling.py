@@ -1,13 +1,15 @@
 """Robust scaling of columns: fitted once in float64, then frozen."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from abi_fast.backends import Array, beside
+from abi_fast.backends import Array
 from abi_fast.robust import robust_centre_and_spread
+from abi_fast.transforms import Transform
 
 MOST_FITTED_VALUES = 500_000
 LEAST_GAIN = 0.05
@@ -69,29 +71,26 @@ class Scaling:
             chosen = [np.where(better, new, old) for new, old in zip(fields, chosen, strict=True)]
         return cls(*chosen)
 
+    @property
+    def table(self) -> NDArray[np.float64]:
+        """A row for each column: the ``Scale`` of ``csrc/math/transforms.h``."""
+        fields = self.origin, self.unit, self.compressed, self.centre, self.spread
+        return np.stack([*fields, -np.log(self.unit * self.spread)], axis=-1, dtype=np.float64)
+
+    @functools.cached_property
+    def _transform(self) -> Transform:
+        return Transform(None, self.table)
+
     def forward(self, values: Array) -> Array:
         """``(..., columns)``, in float64."""
-        scaled = (values - beside(values, self.origin)) / beside(values, self.unit)
-        if len(bent := np.flatnonzero(self.compressed)):
-            scaled[..., bent] = np.arcsinh(scaled[..., bent])
-        scaled -= beside(values, self.centre)
-        scaled /= beside(values, self.spread)
-        return scaled
+        return self._transform.forward(values)
 
     def log_derivative(self, values: Array) -> Array:
         """Of ``forward``, summed over the columns."""
-        linear = -np.log(self.unit * self.spread).sum()
-        bent = np.flatnonzero(self.compressed)
-        origin, unit = beside(values, self.origin[bent]), beside(values, self.unit[bent])
-        return linear - np.log(np.hypot(1, (values[..., bent] - origin) / unit)).sum(axis=-1)
+        return self._transform.forward_with_log_derivative(values)[1]
 
     def inverse(self, scaled: Array) -> Array:
-        values = scaled * beside(scaled, self.spread) + beside(scaled, self.centre)
-        if len(bent := np.flatnonzero(self.compressed)):
-            values[..., bent] = np.sinh(values[..., bent].clip(-300, 300))
-        values *= beside(scaled, self.unit)
-        values += beside(scaled, self.origin)
-        return values
+        return self._transform.inverse(scaled)
 
 
 def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:

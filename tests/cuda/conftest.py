@@ -16,7 +16,6 @@ def emulate(request, monkeypatch):
     def install(**settings):
         module = EmulatedCupy(request.config.cache.mkdir("emulator"), **settings)
         monkeypatch.setitem(sys.modules, "cupy", module)
-        monkeypatch.setitem(sys.modules, "cupyx.scipy.special", module.special)
         return module
 
     return install

@@ -60,9 +60,9 @@ def _apply(function, original, arguments, keywords):
     return _wrapped(result) if out is None else out[0] if isinstance(out, tuple) else out
 
 
-def function_named(name, real=real_cupy, host=np):
+def function_named(name):
     """What CuPy's module has under this name."""
-    original, function = getattr(real, name), getattr(host, name)
+    original, function = getattr(real_cupy, name), getattr(np, name)
     if isinstance(function, type) or not callable(function):
         return original
 

@@ -9,9 +9,7 @@ import threading
 import types
 from pathlib import Path
 
-import cupyx.scipy.special as real_special
 import numpy as np
-import scipy.special
 
 from tests.cuda.emulator import arrays
 
@@ -136,10 +134,6 @@ class EmulatedCupy(types.ModuleType):
                 getDeviceProperties=lambda number: properties,
                 memGetInfo=lambda: (free_bytes, free_bytes),
             ),
-        )
-        self.special = types.ModuleType("cupyx.scipy.special")
-        self.special.__getattr__ = lambda name: arrays.function_named(
-            name, real_special, scipy.special
         )
 
     def __getattr__(self, name):
