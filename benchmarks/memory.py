@@ -52,8 +52,12 @@ def long_rejection():
 
 JOBS = {job.__name__: job for job in [simulate, flow, npe, sample_many, rejection]}
 
+
+def peak_bytes():
+    # Unlike `getrusage`, this does not start from the peak of the parent process.
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 if __name__ == "__main__":
     arrays = globals()[sys.argv[1]]()
-    # Unlike `getrusage`, this does not start from the peak of the parent process.
-    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    print(1024 * int(kilobytes) - sum(array.nbytes for array in arrays))
+    print(peak_bytes() - sum(array.nbytes for array in arrays))
