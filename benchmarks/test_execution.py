@@ -80,6 +80,7 @@ def test_scheduler_load(client, compare):
         model.simulate(count, seed=1, executor=client)
         seconds = client.run_on_scheduler(time.thread_time) - began
         counted = client.cluster.scheduler.plugins[Load.name]
+        client.unregister_scheduler_plugin(Load.name)
         return 1e6 * seconds / count, 1e6 * counted.tasks / count, counted.most_held
 
     small = load(10**4)

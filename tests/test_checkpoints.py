@@ -179,3 +179,16 @@ def test_npe_keeps_the_simulations_of_a_run_that_never_trained(tmp_path):
     kept = len(abi.load(tmp_path / "run.simulations"))
     abi.npe(model_with(fuse := Fuse()), **options)
     assert fuse.rows == 1_000 - kept < 1_000
+
+
+@pytest.mark.parametrize("model", [model_with(Fuse()), TRIALS])
+def test_nle_resumes_to_the_bits_of_an_unbroken_run(tmp_path, training_fuse, model):
+    options = {"simulations": 600, "recipes": SMALL, "epochs": 10, "seed": 1}
+    expected = abi.nle(model, **options)
+    training_fuse.rows, training_fuse.length = 0, training_fuse.rows * 3 // 4
+    with pytest.raises(KeyboardInterrupt):
+        abi.nle(model, checkpoint=tmp_path / "run", **options)
+    training_fuse.rows = 0
+    found = abi.nle(model, checkpoint=tmp_path / "run", **options)
+    query = {"mean": [1, 0]}, [[1, 0], [0, 0]] if model is TRIALS else [1, 0]
+    assert found.log_prob(*query) == expected.log_prob(*query)

@@ -45,14 +45,16 @@ class Coding:
     @classmethod
     def fit(cls, sample: Sample) -> tuple[Self, Array]:
         """With the rows that have a real part."""
-        every, ran = np.arange(len(sample)), sample.some_of(np.flatnonzero(~sample.failed))
+        every, ran = range(len(sample)), sample.some_of(sample.ran)
         parts = Parts.fit(sample.layout.output_kinds, sample[ran][1].outputs)
-        extremes, has_real = [], []
-        for rows in sample.blocks_of(every):
+        extremes: list[Array] = []
+
+        def has_real(rows: Array) -> Any:
             _, whole, real, _ = Split.of(sample, parts, rows)
-            extremes += [np.fmin.reduce(whole), np.fmax.reduce(whole)]
-            has_real.append(~np.isnan(real).all(axis=1))
-        real_rows = np.flatnonzero(np.concatenate(has_real))
+            extremes.extend([np.fmin.reduce(whole), np.fmax.reduce(whole)])
+            return ~np.isnan(real).all(axis=1)
+
+        real_rows = sample.where(has_real)
         parameters, (_, known) = sample[sample.some_of(every)]
         coding = cls(
             ColumnEncoder(kinds_of(sample.prior.supports), scaling_of(parameters)),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from abi_fast.backends import Backend, Device, backend_for
+from abi_fast.checkpoints import checkpoint_and_seed
 from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.likelihood.coding import Coding, Split
 from abi_fast.likelihood.edges import beyond_edges
@@ -25,10 +26,12 @@ from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Array
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.ensemble import History, Training, fit_mixture
+from abi_fast.neural.journal import Journal, store_and_seed
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.recipes import Recipe
-from abi_fast.neural.training_data import DEFAULT_SIMULATIONS, LEAST_ROWS, TrainingData
-from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
+from abi_fast.neural.training_data import DEFAULT_SIMULATIONS, LEAST_ROWS, TrainingData, lengths_of
+from abi_fast.seeds import Seed, generator, stream_key
+from abi_fast.storage import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +65,7 @@ def nle(
     progress: bool | None = None,
     executor: Any = None,
     workers: int | None = None,
+    checkpoint: PathLike | None = None,
 ) -> NeuralLikelihood:
     """Learn the likelihood of ``model``, including the probability that a run fails.
 
@@ -80,9 +84,14 @@ def nle(
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"nle takes a Model, Simulations or a store, not {type(model).__name__}")
     training = Training(recipes, epochs, batch_size, validation, patience)
-    seed, backend = resolve_seed(seed), backend_for(device)
-    sample = _sample(model, simulations, seed, progress, backend)
-    ran = np.flatnonzero(~sample.failed)
+    store, seed = store_and_seed(checkpoint, seed)
+    (saved, seed), backend = checkpoint_and_seed(checkpoint, "nle", seed), backend_for(device)
+    journal = Journal(saved, model, budget=simulations, training=training) if saved else None
+    training = dataclasses.replace(training, journal=journal)
+    sample = _sample(model, simulations, seed, progress, backend, store)
+    if journal and lengths_of(model):
+        journal.check_first_rows(sample.table)
+    ran = sample.ran
     failed = len(sample) - len(ran)
     if len(ran) < LEAST_ROWS:
         raise ValueError(
@@ -100,7 +109,7 @@ def nle(
     if coding.real:
         fits["real"] = fitter.real(real_rows)
 
-    def extent(rows: Array, table: Callable[[Array], Array]) -> DataRange:
+    def extent(rows: Any, table: Callable[[Array], Array]) -> DataRange:
         return range_of(table(sample.some_of(rows)), map(table, sample.blocks_of(rows)), len(rows))
 
     return NeuralLikelihood(
@@ -112,7 +121,7 @@ def nle(
         sample.fails_as_one,
         coding,
         {name: mixture for name, (mixture, _) in fits.items()},
-        extent(np.arange(len(sample)), lambda rows: sample[rows][0]),
+        extent(range(len(sample)), lambda rows: sample[rows][0]),
         extent(ran, lambda rows: np.hstack(sample[rows][1])),
     )
 
@@ -123,6 +132,7 @@ def _sample(
     seed: int,
     progress: bool | None,
     backend: Backend,
+    store: PathLike | None,
 ) -> Sample:
     if isinstance(source, Model):
         default = DEFAULT_TRIALS if source.declared.trials else DEFAULT_SIMULATIONS
@@ -130,7 +140,7 @@ def _sample(
             "simulations", default if simulations is None else simulations, LEAST_ROWS
         )
         fits_in_memory("the simulations", 4 * count * (source.prior.size + 1))
-        return Sample.of_model(source.on(backend), count, seed, progress)
+        return Sample.of_model(source.on(backend), count, seed, progress, store)
     offsets = source.datasets.offsets if source.layout.trials else None
     if simulations is not None:
         total = len(source) if offsets is None else int(offsets[-1])
@@ -152,10 +162,10 @@ class _Fitter:
         sample, coding, key = self.sample, self.coding, stream_key(self.seed, "whole")
         size, rng = int(coding.whole.varies.sum()), generator(key, 1)
 
-        def places_in(rows: Array) -> Array:
+        def trained_on(rows: Array) -> Array:
             places = coding.whole.present(Split.of(sample, coding.parts, rows).whole)
             is_kept = rng.random(len(places)) < MOST_WHOLE_ROWS / (size * len(sample))
-            return rows[0] * size + places[is_kept]
+            return np.bincount(places[is_kept], minlength=len(rows) * size) > 0
 
         def encode(places: Array) -> tuple[Array, Array]:
             units, owners = np.unique(places // size, return_inverse=True)
@@ -166,7 +176,7 @@ class _Fitter:
         # A regression needs a value, and has only the ends of an interval.
         chosen = self.training.recipes or INTERVAL_RECIPES
         recipes = [dataclasses.replace(recipe, regression=False) for recipe in chosen]
-        places = np.concatenate([*map(places_in, sample.blocks_of(np.arange(len(sample))))])
+        places = sample.where(trained_on, size)
         data = IntervalData(encode, places, None, self.training.validation, key, self.backend)
         mixture, history = self._fit(data, recipes, key)
         return IntervalMixture(mixture.members, mixture.shares.tolist()), history

@@ -60,10 +60,10 @@ class Journal:
             checkpoint.claim(proposal=source.proposal and source.proposal.to_json())
             checkpoint.claim(table=_digest_of_table(source))
 
-    def check_pilot(self, pilot: Simulations) -> None:
-        """Online training keeps no table, and relies on the model to give the same pilot again."""
+    def check_first_rows(self, table: Simulations) -> None:
+        """For a table that is not stored, which the model must give again."""
         if isinstance(self._source, Model):
-            head = pilot[:CHECKED_ROWS].datasets.values
+            head = table[:CHECKED_ROWS].datasets.values
             if not are_alike(self._checkpoint.arrays.setdefault("head", head), head):
                 raise self._checkpoint.refusal("the simulator no longer gives the same rows")
 

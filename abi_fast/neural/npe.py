@@ -28,6 +28,7 @@ from abi_fast.neural.held_out import held_out_calibration
 from abi_fast.neural.journal import Journal, store_and_seed
 from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
+from abi_fast.neural.random_rows import RandomRows
 from abi_fast.neural.recipes import Recipe
 from abi_fast.neural.stages import fit_in_stages
 from abi_fast.neural.summaries.architecture import SummaryNetwork
@@ -35,7 +36,6 @@ from abi_fast.neural.summaries.conditioning import SummaryConditioning
 from abi_fast.neural.summaries.training import SummaryTraining
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.neural.training_data import (
-    RandomRows,
     TrainingData,
     lengths_of,
     table_of,
@@ -119,7 +119,7 @@ def npe(
     if online:
         table, validation = online.pilot, PILOT_HELD_OUT
         if journal:
-            journal.check_pilot(table)
+            journal.check_first_rows(table)
     else:
         count = default_simulations(model) if simulations is None else simulations
         table = table_of(model, count, seed, progress, backend, store)

@@ -1,7 +1,7 @@
 """Encoded rows for training and for validation, in bounded memory."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from abi_fast.model.layout import LengthRange
 from abi_fast.model.model import Model
 from abi_fast.model.simulations import Simulations
 from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.random_rows import RandomRows
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.seeds import generator
 from abi_fast.storage import PathLike
@@ -23,6 +24,8 @@ RESIDENT_VALUES = 2**23
 HELD_OUT_VALUES = 2**22
 MOST_HELD_OUT = 20_000
 PIECE_VALUES = 2**18
+MASK_ROWS = 2**15
+MOST_SHUFFLED = 2**21
 
 Tables = tuple[NDArray[np.float32], NDArray[np.float32]]
 Encode = Callable[[NDArray[np.int64]], Tables]
@@ -53,39 +56,26 @@ def table_of(
     return source[: whole_number("simulations", simulations, LEAST_ROWS, len(source))]
 
 
-class RandomRows:
-    """The numbers of the rows not ``left_out``, of a large table that is in random order already.
+def rows_where(
+    masks: Iterable[NDArray[np.bool_]], table: Simulations, values: int, run: int = 1
+) -> Any:
+    """Where consecutive masks are true, in a ``table`` of that many ``values``.
 
-    Such a table is read a stretch at a time, and a list of its rows might not fit in memory.
-
-    >>> RandomRows(np.array([True, False, False, True, False]))[1:]
-    array([2, 4])
+    It is an array, or ``RandomRows`` if the table is large and allows it.
     """
-
-    def __init__(self, left_out: NDArray[np.bool_]) -> None:
-        self._kept_before = np.flatnonzero(left_out)
-        self._kept_before -= np.arange(len(self._kept_before))
-        self._count = len(left_out) - len(self._kept_before)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, some: slice) -> NDArray[np.int64]:
-        places = np.arange(*some.indices(self._count))
-        return places + self._kept_before.searchsorted(places, side="right")
+    if values > RESIDENT_VALUES and table.is_in_random_order:
+        return RandomRows(masks, run)
+    return np.flatnonzero(np.concatenate([*masks]))
 
 
 def usable_rows(table: Simulations) -> tuple[Any, NDArray[np.float64] | None]:
-    """The rows that ran and that the prior allows, and every row's weight under the prior.
-
-    The first is an array, or ``RandomRows``.
-    """
-    weights = table.importance_weights()
-    is_large = len(table) * (table.prior.size + len(table.layout.columns)) > RESIDENT_VALUES
-    if is_large and table.is_in_random_order and weights is None and not table.layout.lengths:
-        rows: Any = RandomRows(table.failed)
+    """The rows that ran and that the prior allows, and every row's weight under the prior."""
+    weights, failed = table.importance_weights(), table.failed
+    if weights is None and not table.layout.lengths:
+        masks = (~part for part in np.array_split(failed, len(failed) // MASK_ROWS + 1))
+        rows = rows_where(masks, table, len(table) * (table.prior.size + len(table.layout.columns)))
     else:
-        rows = np.flatnonzero(~table.failed if weights is None else ~table.failed & (weights > 0))
+        rows = np.flatnonzero(~failed if weights is None else ~failed & (weights > 0))
     worth = len(rows)
     if weights is not None and worth:
         worth = int(weights[rows].sum() ** 2 / (weights[rows] ** 2).sum())
@@ -120,8 +110,11 @@ class TrainingData:
             held = min(len(rows) // 10, MOST_HELD_OUT, max(HELD_OUT_VALUES // width, 500))
         else:
             held = min(max(round(validation * len(rows)), 2), len(rows) - 2)
-        self._shuffled = rows if isinstance(rows, RandomRows) else generator(key).permutation(rows)
-        self.held_out_rows = np.sort(self._shuffled[:held])
+        shuffled = len(rows)
+        if isinstance(rows, RandomRows):  # Only so many that the held-out rows are of many runs.
+            shuffled = min(held * rows.run, shuffled, MOST_SHUFFLED)
+        self._rows, self._order = rows, generator(key).permutation(shuffled)
+        self.held_out_rows = self._between(0, held)
         shares = np.ones(held) if weights is None else weights[self.held_out_rows]
         self.held_out_shares = shares / shares.sum()
         self.count = len(rows) - held
@@ -135,7 +128,7 @@ class TrainingData:
             start, stop = (
                 len(self.held_out_rows) + self.count * at // self.parts for at in (index, index + 1)
             )
-            self._loaded = index, self._load(np.sort(self._shuffled[start:stop]))
+            self._loaded = index, self._load(self._between(start, stop))
         return self._loaded[1]
 
     def mapped(self, change: Callable[[NDArray[Any], NDArray[Any]], Tables]) -> Self:
@@ -144,6 +137,10 @@ class TrainingData:
         other._encode = lambda rows: change(*self._encode(rows))
         other._load_held_out()
         return other
+
+    def _between(self, start: int, stop: int) -> NDArray[np.int64]:
+        unshuffled = np.arange(max(start, len(self._order)), stop)
+        return self._rows[np.concatenate([np.sort(self._order[start:stop]), unshuffled])]
 
     def _load_held_out(self) -> None:
         self._widths = [part.shape[1] for part in self._encode(self.held_out_rows[:1])]

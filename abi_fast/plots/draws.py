@@ -1,5 +1,6 @@
 """The joint distribution of draws, two parameters at a time."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,6 @@ class _Scale:
         is_cramped = side < 1.5
         angle = 45 if is_cramped and axis.axis_name == "x" else 0
         axis.set_tick_params(labelsize=8, length=2, labelrotation=angle)
-        axis.get_offset_text().set_fontsize(7)
         axis.set_label_text(canvas.wrapped(self.name, int(12 * side)), fontsize=10, **PLAIN)
         if 0 < len(self.labels) <= MOST_LABELS:
             texts = [canvas.wrapped(str(label), 10) for label in self.labels]
@@ -126,3 +126,11 @@ class _Scale:
             axis.get_major_locator().set_params(
                 nbins=3 if is_cramped else 4, prune="upper", integer=self.is_whole
             )
+            # In full: a shared exponent or offset has no room between the panels.
+            low, high = self.limits
+            digits = max(math.ceil(math.log10(max(-low, high) / (high - low))) + 3, 5)
+            axis.set_major_formatter(lambda value, _: _tick(value, digits, high - low))
+
+
+def _tick(value: float, digits: int, span: float) -> str:
+    return f"{value if abs(value) > 1e-9 * span else 0:.{digits}g}".replace("-", "−")

@@ -28,10 +28,13 @@ def largest_read(monkeypatch):
     return lambda: max(sizes)
 
 
-@given(st.lists(st.booleans(), max_size=40), st.slices(40))
-def test_random_rows_are_those_not_left_out(left_out, some):
-    left_out = np.array(left_out, bool)
-    rows, expected = training_data.RandomRows(left_out), np.flatnonzero(~left_out)
+@given(
+    st.lists(st.lists(st.booleans(), max_size=20), min_size=1, max_size=4),
+    st.builds(slice, st.integers(0, 40), st.integers(0, 40), st.integers(1, 5)),
+)
+def test_random_rows_are_where_the_masks_are_true(masks, some):
+    masks = [np.array(mask, bool) for mask in masks]
+    rows, expected = training_data.RandomRows(masks), np.flatnonzero(np.concatenate(masks))
     assert (len(rows), rows[some].tolist()) == (len(expected), expected[some].tolist())
 
 
@@ -65,6 +68,19 @@ def test_npe_on_a_store_of_trials(tmp_path, monkeypatch, largest_read, is_large)
     assert (draws.mean(), draws.var()) == pytest.approx((0.8, 0.2), abs=0.06)
     assert posterior.simulations == 8_000
     assert not is_large or largest_read() <= 8_000
+
+
+def test_nle_on_a_store_of_trials_with_a_whole_and_a_real_part(tmp_path, monkeypatch):
+    def simulator(rng, mean):
+        return rng.normal(mean), rng.random(len(mean)) < 1 / (1 + np.exp(-mean))
+
+    monkeypatch.setattr(training_data, "RESIDENT_VALUES", 20_000)
+    trials = abi.Model(MEAN, abi.batched(simulator, size=100), trials=5)
+    stored = trials.simulate(8_000, seed=1, store=tmp_path)
+    likelihood = abi.nle(stored, seed=1, recipes=SMALL, epochs=5)
+    exact = -0.5 * np.log(2 * np.pi) - 0.5 * 0.5**2 - np.log1p(np.exp(-1))
+    assert likelihood.log_prob({"mean": 1}, [[0.5, 1]]) == pytest.approx(exact, abs=0.08)
+    assert not {"parameters", "data"} & set(vars(stored))
 
 
 def test_rejection_does_not_gather_the_rows_of_one_length(tmp_path, monkeypatch, largest_read):
