@@ -99,7 +99,8 @@ struct BackwardRoom {
   }
 };
 
-// From the gradient of the last hidden units, in back.by_units, as perceptron_backward().
+// From the gradient of the last hidden units, in back.by_units, as perceptron_backward(). The first
+// layer's bias is left to the caller.
 ABI_ROUTINE void hidden_backward(const Perceptron& net, const Activations& room,
                                  const BackwardRoom& back, Tile input, float* gradient, bool fresh,
                                  int rows) {
@@ -110,9 +111,9 @@ ABI_ROUTINE void hidden_backward(const Perceptron& net, const Activations& room,
     for_each_cell(width, rows, [&](int unit, int row) {
       by_sums.set(unit, row, by_units.get(unit, row) * derivatives.get(unit, row));
     });
-    const Index bias = layer > 0 ? net.hidden_bias(layer) : 0;
-    add_row_sums(gradient + bias, fresh, by_sums, width, rows);
     if (layer > 0) {
+      const Index bias = net.hidden_bias(layer);
+      add_row_sums(gradient + bias, fresh, by_sums, width, rows);
       multiply(by_units, by_units.as_start(), {net.weights + bias + width, 1, width}, by_sums,
                width, width, rows);
       add_outer_products(gradient + bias + width, fresh, by_sums, width, room.units_of(layer - 1),
@@ -136,6 +137,7 @@ ABI_ROUTINE void perceptron_backward(const Perceptron& net, const Activations& r
   add_outer_products(gradient + net.output_lines(), fresh, by_output, net.outputs,
                      room.units_of(net.depth - 1), width, rows, back.spare);
   hidden_backward(net, room, back, input, gradient, fresh, rows);
+  add_row_sums(gradient, fresh, back.by_sums, width, rows);
 }
 
 // After perceptron_backward(): `start` plus the gradient of `count` inputs from `first` on.

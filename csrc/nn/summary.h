@@ -101,13 +101,14 @@ class Summariser {
     });
     Index tile = 0;
     for (int member = 0; member < count; ++member) {
-      for (RowRange range = rows_of(set_of(member)); range.first < range.length;
-           range.first += tile_rows) {
+      RowRange range = rows_of(set_of(member));
+      const RowRange next_set = rows_of(set_of(int(smaller(member + 1, count - 1))));
+      for (; range.first < range.length; range.first += tile_rows) {
+        const RowRange next_tile{range.origin, range.length, range.first + tile_rows};
+        fetch(next_tile.first < range.length ? next_tile : next_set);
         const Record record = record_of(tile++);
         run_rows(record, member, range);
-        add_outer_products(sums_, range.first == 0, record.profiles, net_.profiles,
-                           record.room.units_of(net_.row.depth - 1), net_.row.width, range.rows(),
-                           row_back_.spare);
+        pool(record, range);
       }
       for_each_item(pooled,
                     [&](Index at) { *input_.at(statistics + int(at), member) = sums_[at]; });
@@ -143,6 +144,7 @@ class Summariser {
       }
       for_each_item(width, [&](Index unit) { *by_shifts_.at(int(unit), member) = sums_[unit]; });
     }
+    add_row_sums(row_gradient, false, by_shifts_, width, rows);
     perceptron_backward(net_.guide, guide_room_, guide_back_, input_, by_shifts_,
                         gradient + net_.offset_of(net_.guide), fresh, rows);
   }
@@ -167,6 +169,29 @@ class Summariser {
 
   ABI_FUNCTION RowRange rows_of(Index set) const {
     return {sets_.spans[2 * set], sets_.spans[2 * set + 1], 0};
+  }
+
+  // Sets come in a random order, from a table far larger than the caches.
+  ABI_FUNCTION void fetch(RowRange range) const {
+    const int channels = net_.taps[3 * (net_.tap_count - 1)] + 1;
+    for_each_cell(channels, range.rows() + row_unit, [&](int channel, int row) {
+      prefetch(sets_.channels + channel * sets_.channel_stride + range.origin + range.first + row);
+    });
+  }
+
+  // Adds the tile's share of each profile's averages to sums_.
+  ABI_FUNCTION void pool(const Record& record, RowRange range) const {
+    const int width = net_.row.width, rows = range.rows();
+    const Tile units = record.room.units_of(net_.row.depth - 1);
+    if (net_.profiles > 1) {
+      return add_outer_products(sums_, range.first == 0, record.profiles, net_.profiles, units,
+                                width, rows, row_back_.spare);
+    }
+    // A product with one line would not repay its transposition.
+    for_each_cell(width, rows, [&](int unit, int row) {
+      units.set(unit, row, units.get(unit, row) * record.profiles.get(0, row));
+    });
+    add_row_sums(sums_, range.first == 0, units, width, rows);
   }
 
   ABI_FUNCTION void run_rows(const Record& record, int member, RowRange range) const {
