@@ -53,6 +53,11 @@ class Conditioning:
     def encode(self, datasets: Datasets) -> NDArray[np.float32]:
         return self.encoder.encode(_table(datasets))
 
+    def describe(self, datasets: Datasets) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """What the flows are given, and what typicality is judged by."""
+        vectors = self.encode(datasets)
+        return vectors, vectors
+
     def screen(
         self, datasets: Datasets, outside: Outside
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

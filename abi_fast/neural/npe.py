@@ -144,9 +144,9 @@ def npe(
         held_out = split(lambda some: np.empty((len(some), 0), "f"), validation).held_out_rows
         validation = len(held_out) / len(rows)
         start: Any = resume._conditioning if resume else summary_network or SummaryNetwork()
-        conditioning, summaries = SummaryTraining(
+        conditioning, summaries, descriptions = SummaryTraining(
             table, rows, weights, held_out, parameters, seed, backend.for_training
-        ).run(start, bend, online, progress, journal)
+        ).run(start, bend, training.epochs, online, progress, journal)
     elif resume:
         conditioning = resume._conditioning
     else:
@@ -178,7 +178,7 @@ def npe(
     if calibration and not calibration.passed:
         logger.warning("the posterior is %s. abi_fast.diagnose says more", calibration)
     typicality = Typicality.fit(
-        contexts,
+        descriptions.__getitem__ if lengths else contexts,
         rows[:TYPICAL_ROWS] if isinstance(rows, RandomRows) else rows,
         None if weights is None else weights[rows],
         generator(stream_key(seed, "typicality")),

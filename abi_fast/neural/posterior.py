@@ -132,8 +132,8 @@ class Posterior:
         atypical, blank = self._screen(datasets, outside)
         values = home.xp.empty((len(datasets), draws, self.prior.size))
         for block in self._conditioning.blocks(len(datasets)):
-            vectors = self._conditioning.encode(datasets[block])
-            atypical[block] |= self._typicality.is_atypical(vectors)
+            vectors, descriptions = self._conditioning.describe(datasets[block])
+            atypical[block] |= self._typicality.is_atypical(descriptions)
             contexts = backend.asarray(vectors, np.float32)
             parts = self._mixture.sample(contexts, draws, seed, backend, block.start)
             for rows, items, encoded in parts:
@@ -157,7 +157,8 @@ class Posterior:
         is_far, _ = self._screen(datasets, "extrapolate")
         p_values = np.empty(len(datasets))
         for block in self._conditioning.blocks(len(datasets)):
-            p_values[block] = self._typicality.p_values(self._conditioning.encode(datasets[block]))
+            _, descriptions = self._conditioning.describe(datasets[block])
+            p_values[block] = self._typicality.p_values(descriptions)
         return np.where(is_far, 0, p_values)
 
     @property

@@ -22,6 +22,8 @@ from abi_fast.storage import arrays_of, from_arrays
 ENCODED_VALUES = 2**22
 LARGEST_STATISTIC = 12.0
 
+Described = tuple[NDArray[np.float32], NDArray[np.float32]]
+
 
 def fit_statistics(
     rows: RowEncoder, statistics: Datasets, sets: NDArray[Any], bend: bool
@@ -60,23 +62,31 @@ class SummaryConditioning:
 
     def encode(self, datasets: Datasets) -> NDArray[np.float32]:
         """The summaries: an estimate of each encoded parameter, and then the others."""
-        summaries = np.empty((len(datasets), self.architecture.head.outputs), np.float32)
+        return self.describe(datasets)[0]
+
+    def describe(self, datasets: Datasets) -> Described:
+        """The summaries; and those with the exact statistics, by which typicality is judged.
+
+        A network learns to ignore what says nothing of the parameters, such as a wrong shape.
+        """
+        size = self.architecture.head.outputs
+        both = np.empty((len(datasets), size + self.architecture.guide.inputs), np.float32)
         step = ENCODED_VALUES // (self.architecture.longest * self.rows.channels) + 1
         for part in (slice(start, start + step) for start in range(0, len(datasets), step)):
-            summaries[part] = self.summarise(self.rows.encode(datasets[part]), cpu_backend())
-        return summaries
+            both[part] = self.describe_rows(self.rows.encode(datasets[part]), cpu_backend())[1]
+        return both[:, :size], both
 
-    def summarise(self, encoded: EncodedRows, backend: Backend) -> NDArray[np.float32]:
-        """``encode``, of rows that are encoded already."""
+    def describe_rows(self, encoded: EncodedRows, backend: Backend) -> Described:
+        """``describe``, of rows that are encoded already."""
         sets = self.place(encoded, backend)
         weights = backend.asarray(self.weights, np.float32)
         summaries = backend.to_host(
             PlacedNetwork(self.architecture, backend).summarise(weights, sets)
         )
-        located = summaries[:, : len(self.front.factor)]
+        located, statistics = summaries[:, : len(self.front.factor)], backend.to_host(sets.contexts)
         correction = np.einsum("ps,ds->dp", self.front.factor, located)
-        located[:] = self._regression(backend.to_host(sets.contexts)) + correction
-        return summaries
+        located[:] = self._regression(statistics) + correction
+        return summaries, np.hstack([summaries, statistics])
 
     def place(
         self, encoded: EncodedRows, backend: Backend, features: Any = None, weights: Any = None
@@ -107,7 +117,7 @@ class SummaryConditioning:
         self, datasets: Datasets, outside: Outside
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which data sets are far beyond the simulations, and which are to be answered with NaN."""
-        is_far, blank = self.exact.screen(self.rows.statistics(datasets), outside)
+        is_far, blank = self.exact.screen(self.rows.column_statistics(datasets), outside)
         for index, column in _departures_from_design(self.layout, datasets):
             if outside == "raise":
                 raise OutOfRangeError(

@@ -92,7 +92,8 @@ class RowEncoder:
     def checked_statistics(self) -> list[bool]:
         return [statistic.is_checked for statistic in self._blank[0]]
 
-    def statistics(self, datasets: Datasets) -> Datasets:
+    def column_statistics(self, datasets: Datasets) -> Datasets:
+        """Those of single columns, which include all that are checked. The rest are NaN."""
         return self._read(datasets, None)
 
     def encode(self, datasets: Datasets) -> EncodedRows:
@@ -104,7 +105,7 @@ class RowEncoder:
 
     def _read(self, datasets: Datasets, channels: NDArray[np.float32] | None) -> Datasets:
         """Returns the statistics, and fills ``channels`` if there are any."""
-        table = np.empty((len(datasets), len(self._blank[0])))
+        table = np.full((len(datasets), len(self._blank[0])), np.nan)
         step = BLOCK_VALUES // (datasets.lengths.max(initial=1) * len(self.layout.columns)) + 1
 
         def read_block(start: int) -> None:
@@ -116,7 +117,7 @@ class RowEncoder:
             for target, column in zip(padded, columns, strict=True):
                 target[present] = column
             found, derived = self._statistics.of(padded, block.lengths, channels is not None)
-            table[start : start + step] = np.column_stack([one.values for one in found])
+            table[start : start + step, : len(found)] = np.array([one.values for one in found]).T
             if channels is not None:
                 own = channels[:, datasets.offsets[start] :][:, : len(block.values)]
                 scaled = self._columns.encode(columns.T).T

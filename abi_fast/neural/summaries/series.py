@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from abi_fast.neural.summaries import arma
 from abi_fast.neural.summaries.description import Statistic, Table, log_of, settled
 
 LAGS = 1, 2, 3, 4, 7, 12
@@ -14,7 +15,10 @@ RESPONSES = 3
 MOST_STRETCHES = 16
 MOST_FIGURES = 100
 """Many columns get lower orders and fewer stretches, so that their product stays near this."""
+MOST_CROSSED = 6
 MOST_SPECTRA = 4
+"""Columns that get spectra and ARMA fits."""
+LEAST_ARMA_STEPS = 20
 SPECTRAL_CHANNELS = 3
 SPECTRAL_FLOOR = 1e-3
 
@@ -31,6 +35,7 @@ class Series:
         limits: tuple[int, int],
     ) -> None:
         self._names, self._scores, self._sds, self._lengths = names, scores, sds, lengths
+        self._longest = limits[1]
         self._stretches = min(MOST_STRETCHES, MOST_FIGURES // (2 * len(names)) + 1, limits[0])
         highest = min(limits[1] // 4, MOST_FIGURES // len(names))
         orders = [order for order in ORDERS if order <= highest] or [1]
@@ -44,6 +49,10 @@ class Series:
         for column, name in enumerate(self._names):
             yield from self._memory(column, name)
             yield from self._shape(column, name)
+            if len(self._names) <= MOST_CROSSED:
+                yield from self._following(column, name)
+            if column < MOST_SPECTRA and self._longest >= LEAST_ARMA_STEPS:
+                yield from self._moving_averages(column, name)
 
     def _memory(self, column: int, name: str) -> Iterator[Statistic]:
         """A long autoregression's responses estimate a moving average well (Durbin, 1959)."""
@@ -57,6 +66,23 @@ class Series:
             for lag in range(1, min(len(coefficients), RESPONSES) + 1):
                 responses.insert(0, (coefficients[:lag, column] * responses).sum(axis=0))
                 yield Statistic(f"response of {subject} at lag {lag}", responses[0])
+
+    def _following(self, column: int, name: str) -> Iterator[Statistic]:
+        products = np.vecdot(self._scores[column, :, 1:], self._scores[..., :-1])
+        for other, values in zip(self._names, settled(products / self._lengths), strict=True):
+            if other != name:
+                yield Statistic(f"correlation of {name} with the previous {other}", values)
+
+    def _moving_averages(self, column: int, name: str) -> Iterator[Statistic]:
+        for family in arma.FAMILIES:
+            subject = f"{name} as {family.name}"
+            fit = arma.fit(family, self._scores[column], self._lengths, self._longest)
+            for index, coefficient in enumerate(fit.coefficients):
+                yield Statistic(f"coefficient {index} of {subject}", coefficient)
+                yield Statistic(f"log sd {index} of {subject}", np.log(fit.sds[index]))
+            noise = log_of(self._sds[column]) + fit.log_variance / 2
+            yield Statistic(f"log noise of {subject}", noise)
+            yield Statistic(f"level of {subject} from its mean", fit.level * self._sds[column])
 
     def _shape(self, column: int, name: str) -> Iterator[Statistic]:
         edges = self._lengths[:, None] * np.arange(self._stretches + 1) // self._stretches

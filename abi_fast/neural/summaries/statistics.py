@@ -36,9 +36,12 @@ class Statistics:
         self._varying = layout.output_size if is_fixed else len(labels)
 
     def of(
-        self, block: Table, lengths: NDArray[Any], with_channels: bool
+        self, block: Table, lengths: NDArray[Any], in_full: bool
     ) -> tuple[list[Statistic], list[Table]]:
-        """The statistics; and the numeric columns standardised set by set, and any spectra."""
+        """The statistics; and the numeric columns standardised set by set, and any spectra.
+
+        Unless ``in_full``, only the first statistics, which are those of single columns.
+        """
         with np.errstate(all="ignore"):
             numeric = block[self.numeric]
             overall = Description(numeric)
@@ -47,11 +50,11 @@ class Statistics:
                 if column < self._varying:
                     found += overall.statistics(index, self.layout.columns[column])
             found += self._shares(block, lengths)
+            if not in_full:
+                return found, []
             found += self._by_category(block)
             relations, series = self._relations(block, lengths, overall)
             found += relations
-            if not with_channels:
-                return found, []
             numeric -= overall.median[..., None]
             numeric /= overall.robust_sd[..., None]
             return found, [*numeric, *(series.spectra() if series else ())]

@@ -67,11 +67,12 @@ class SummaryTraining:
         self,
         start: SummaryNetwork | SummaryConditioning,
         bend: bool,
+        epochs: int | None,
         online: Online | None,
         progress: bool | None,
         journal: Journal | None,
-    ) -> tuple[SummaryConditioning, NDArray[np.float32]]:
-        """The trained network, and its summaries of the table.
+    ) -> tuple[SummaryConditioning, NDArray[np.float32], NDArray[np.float32]]:
+        """The trained network, and its ``describe`` of the table.
 
         It trains on the table, or if it is ``online`` on fresh simulations.
         """
@@ -100,7 +101,7 @@ class SummaryTraining:
             decay = ONLINE_DECAY
         else:
             sets = place(self._training)
-            budget = Budget(_steps_for(start.architecture, len(sets)))
+            budget = Budget(_steps_for(start.architecture, len(sets), epochs))
             supply, decay = (
                 Supply(lambda _: sets, budget.planned_steps),
                 DECAY * (9_000 / len(sets)) ** 0.5,
@@ -120,7 +121,7 @@ class SummaryTraining:
         )
         ((_, weights),) = checks.members
         trained = dataclasses.replace(start, weights=weights[: start.architecture.size].copy())
-        return trained, trained.summarise(encoded, self.backend)
+        return trained, *trained.describe_rows(encoded, self.backend)
 
     def _untrained(
         self, wanted: SummaryNetwork, encoder: RowEncoder, statistics: Datasets, bend: bool
@@ -162,7 +163,9 @@ class SummaryTraining:
         )
 
 
-def _steps_for(architecture: SummaryArchitecture, sets: int) -> int:
+def _steps_for(architecture: SummaryArchitecture, sets: int, epochs: int | None) -> int:
+    if epochs:
+        return -(-epochs * sets // BATCH_SIZE)
     visits = VISITS * (sets / 9_000) ** 0.5
     affordable = max(MOST_WORK / architecture.work(architecture.longest), 4 * sets)
     return int(min(visits, affordable) // BATCH_SIZE) + 1

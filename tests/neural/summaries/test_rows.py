@@ -21,7 +21,10 @@ def encoder_and_table(model, count=60):
 def named_statistics(model):
     """Pairs of a data set and its statistics by name."""
     encoder, table = encoder_and_table(model)
-    names, values = encoder.statistics_layout.names, encoder.statistics(table.datasets).values
+    names, values = (
+        encoder.statistics_layout.names,
+        encoder.encode(table.datasets).statistics.values,
+    )
     named = (dict(zip(names, row, strict=True)) for row in values)
     return zip(table.data, named, strict=True)
 
@@ -75,6 +78,15 @@ def test_series_statistics_are_those_of_yule_and_walker():
             "standardised mean of x over stretch 0": scores[: len(data) // 16].mean(),
         }
         assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_each_channel_is_correlated_with_the_past_of_the_others():
+    noise = abi.batched(lambda rng, mean, steps: rng.normal(size=(len(mean), np.max(steps), 2)))
+    model = abi.Model(abi.Prior(mean=abi.Normal(0, 1)), noise, steps=(5, 9), outputs=["a", "b"])
+    for data, found in named_statistics(model):
+        a, b = ((data - data.mean(axis=0)) / data.std(axis=0)).T
+        expected = pytest.approx(b[1:] @ a[:-1] / len(data), abs=1e-6)
+        assert found["correlation of b with the previous a"] == expected
 
 
 @pytest.fixture(scope="module", params=[choice_model, lambda: moving_average_model((1, 70))])
