@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 from tabulate import tabulate
 
-from benchmarks import RESULTS
+from benchmarks import RESULTS, peers
 
 # Collecting doctests would import these, and the peers are not installed here.
 collect_ignore = ["peers", "sbibm"]
@@ -23,6 +24,12 @@ def best_seconds(benchmark):
         return benchmark.stats.stats.min
 
     return measure
+
+
+@pytest.fixture(scope="session")
+def sgemm_flops():
+    a, b, product = np.random.default_rng(1).random((3, 2560, 2560), np.float32)
+    return 2 * len(a) ** 3 / peers.best_seconds(lambda: np.matmul(a, b, out=product), 5)
 
 
 @pytest.fixture

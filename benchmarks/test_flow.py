@@ -54,12 +54,6 @@ def flop_per_row(job, flow):
     return {"training": 6, "sampling": 2}[job] * flow.n_weights
 
 
-@pytest.fixture(scope="module")
-def sgemm_flops():
-    a, b, product = np.random.default_rng(1).random((3, 2560, 2560), np.float32)
-    return 2 * len(a) ** 3 / peers.best_seconds(lambda: np.matmul(a, b, out=product), 5)
-
-
 @pytest.mark.parametrize(("features", "context", "width"), SHAPES)
 @pytest.mark.parametrize("job", JOBS)
 def test_sgemm(job, features, context, width, rate, sgemm_flops, compare):

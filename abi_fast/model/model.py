@@ -14,6 +14,7 @@ from abi_fast.execution.workers import Work, Workers
 from abi_fast.model.datasets import Datasets, offsets_of, positions_within
 from abi_fast.model.declarations import Declarations, Length, Outputs
 from abi_fast.model.design import Design
+from abi_fast.model.groups import By, grouped
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.plan import Plan, read_given
 from abi_fast.model.prior import Prior
@@ -89,6 +90,11 @@ class Model:
             self.simulate_rows(0, 0, 1, self.prior.draw(1, 0, 1))
         assert self._layout is not None
         return self._layout
+
+    def check(self, datasets: Any, *, by: By = None, context: Any = None) -> None:
+        """Refuse data sets that break the declarations, before any training is paid for."""
+        with grouped(datasets, by) as (each, _):
+            self.layout.read_many(each, context)
 
     def on(self, backend: Backend) -> "Model":
         """This model with its simulator on ``backend``, if it can run there."""

@@ -85,6 +85,14 @@ def moving_average_moments(values):
     return moments(points, total)
 
 
+def racing_likelihood(prior):
+    def log_density(trials, drift, threshold, non_decision_time):
+        columns = drift[:, None], threshold[:, None], non_decision_time[:, None]
+        return racing_log_density(*trials.T, *columns)
+
+    return abi.exact_likelihood(prior, abi.batched(log_density))
+
+
 def racing_moments(prior, trials, guess):
     """By adaptive importance sampling, which starts from the draws ``guess``."""
     from scipy.stats import multivariate_t
