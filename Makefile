@@ -24,6 +24,13 @@ test: setup
 	$(MAKE) lint
 	$(BIN)/python -m pytest
 
+# The wheel is built from the sdist, so this checks both.
+.PHONY: test-package
+test-package: setup
+	rm -rf build/package
+	$(BIN)/python -m build --quiet --outdir build/package
+	$(PYTHON) tests/installation.py build/package/*.whl
+
 .PHONY: peers benchmark accuracy
 
 peers: .venv-peers/installed

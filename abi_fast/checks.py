@@ -1,9 +1,10 @@
 """Checks of the plain arguments that many calls share."""
 
 import math
-import os
 from numbers import Real
 from typing import Any
+
+from abi_fast.limits import memory_bytes
 
 
 def _is_number(value: object) -> bool:
@@ -31,12 +32,9 @@ def positive_number(name: str, value: Any) -> float:
 
 def fits_in_memory(what: str, values: int, bytes_each: int = 8) -> None:
     """Refuse at once what the system would kill the process for later."""
-    needed, installed = (
-        values * bytes_each,
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-    )
-    if needed > installed:
+    needed, allowed = values * bytes_each, memory_bytes()
+    if needed > allowed:
         raise ValueError(
-            f"{what} would need {needed / 1e9:,.0f} GB or more, and this machine has "
-            f"{installed / 1e9:,.0f} GB of memory"
+            f"{what} would need {needed / 1e9:,.1f} GB or more, and this process may use "
+            f"{allowed / 1e9:,.1f} GB of memory"
         )

@@ -20,7 +20,14 @@ _READERS = {
 
 
 def load(path: storage.PathLike) -> Any:
-    """What ``save`` wrote to ``path``, or a store's table. Loading runs no code from the file."""
+    """What ``save`` wrote to ``path``, or a store's table. Loading runs no code from the file.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Flow(2, 3).save(f"{folder}/flow.abi")
+    ...     load(f"{folder}/flow.abi")
+    Flow(features=2, context=3, layers=6, width=64, depth=2)
+    """
     if (Path(path).expanduser() / DESCRIPTION).exists():
         return open_store(path)
     saved = storage.read(path)

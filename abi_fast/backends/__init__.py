@@ -16,6 +16,7 @@ from abi_fast.backends.devices import (
     set_device,
 )
 from abi_fast.checks import whole_number
+from abi_fast.limits import processor_quota
 
 __all__ = [
     "Array",
@@ -34,10 +35,17 @@ __all__ = [
     "show_config",
 ]
 
+MOST_THREADS = 1024
+
+_native.limit_default_threads(int(min(processor_quota(), MOST_THREADS)))
+
 
 def set_threads(n: int) -> None:
-    """Use ``n`` CPU threads. The default is one a usable processor; no result depends on it."""
-    _native.set_thread_count(whole_number("the number of threads", n, high=1024))
+    """Use ``n`` CPU threads. No result depends on it.
+
+    The default is one for each processor that the CPU affinity and a container's quota allow.
+    """
+    _native.set_thread_count(whole_number("the number of threads", n, high=MOST_THREADS))
 
 
 def show_config() -> None:

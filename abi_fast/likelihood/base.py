@@ -64,23 +64,36 @@ class Likelihood(ABC):
         A simulated likelihood uses the same random numbers, from ``seed``, for every row.
         """
         table = self.prior.as_matrix(parameters)
-        target = self.using(executor, workers).target(
-            self.read_one(observed, context), backend_for(device, parameters, observed)
-        )
-        result = np.full(len(table), np.nan)
-        answered = np.ones(len(table), bool)
-        if is_strict(outside):
-            try:
-                target.screen(is_strict=True)
-            except OutOfRangeError:
-                if outside == "raise":
-                    raise
-                return result
-            answered = self.covers(table, must=outside == "raise")
-        if answered.any():
+        backend = backend_for(device, parameters, observed)
+        target = self.using(executor, workers)._screened(observed, context, outside, backend)
+        if target is None or not len(table):
+            return np.full(len(table), np.nan)
+        key = 0
+        if self.is_simulated or seed is not None:
             key = stream_key(resolve_seed(seed), "likelihood")
+        if outside == "extrapolate" or (answered := self.covers(table, outside == "raise")).all():
+            return target(table, key, common=True)
+        result = np.full(len(table), np.nan)
+        if answered.any():
             result[answered] = target(table[answered], key, common=True)
         return result
+
+    def _screened(
+        self, observed: Any, context: Any, outside: Outside, backend: Backend
+    ) -> Target | None:
+        return self._screened_target(self.read_one(observed, context), outside, backend)
+
+    def _screened_target(self, dataset: Any, outside: Outside, backend: Backend) -> Target | None:
+        """``None`` if the data are to be answered with NaN."""
+        target = self.target(dataset, backend)
+        try:
+            if is_strict(outside):
+                target.screen(is_strict=True)
+        except OutOfRangeError:
+            if outside == "raise":
+                raise
+            return None
+        return target
 
     def using(self, executor: Any = None, workers: int | None = None) -> Self:
         """This likelihood with its simulations run elsewhere, as in ``Model.using``."""

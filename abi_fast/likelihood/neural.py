@@ -1,6 +1,7 @@
 """A learned likelihood, and how it is saved."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -18,9 +19,11 @@ from abi_fast.likelihood.terms import Terms
 from abi_fast.likelihood.units import UnitLayout, Units, is_atypical
 from abi_fast.model.columns import kinds_of
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.latest import Latest
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
+from abi_fast.neural.conditioning import Outside
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.encoding import ColumnEncoder
 from abi_fast.neural.ensemble import History
@@ -53,7 +56,7 @@ class NeuralLikelihood(ModelLikelihood):
     def failure_rate(self) -> float:
         return self.failed / self.simulations
 
-    @property
+    @functools.cached_property
     def region(self) -> Region:
         return Region(self.prior, self._parameter_range, self.simulations)
 
@@ -65,6 +68,15 @@ class NeuralLikelihood(ModelLikelihood):
 
     def target(self, dataset: Datasets, backend: Backend) -> Target:
         return _NeuralTarget(self, UnitLayout(self.layout).units(dataset), backend)
+
+    @functools.cached_property
+    def _latest(self) -> Latest[Target | None]:
+        return Latest(self.layout, any_length=True)
+
+    def _screened(
+        self, observed: Any, context: Any, outside: Outside, backend: Backend
+    ) -> Target | None:
+        return self._latest.of(observed, context, self._screened_target, outside, backend)
 
     def terms(self, units: Units, backend: Backend) -> list[Terms]:
         """The factors of the likelihood of units that all ran."""

@@ -1,11 +1,13 @@
 """The parameters that a likelihood was trained at, and so can answer for."""
 
 import dataclasses
+import functools
+from typing import Any
 
 import numpy as np
 
 from abi_fast.model.prior import Prior
-from abi_fast.model.supports import Array
+from abi_fast.model.supports import Array, Interval
 from abi_fast.model.tables import listed
 from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.neural.data_range import DataRange
@@ -27,6 +29,11 @@ class Region:
 
     def covers(self, parameters: Array, must: bool) -> Array:
         """Which rows are in the support, and not far beyond the draws."""
+        if self._box is not None:
+            low, high = self._box
+            inside: Any = ((parameters >= low) & (parameters <= high)).all(axis=1)
+            if not must or inside.all():
+                return inside
         far = self.extent.outside(parameters) | self._unsupported(parameters)
         if must and far.any():
             row, column = np.argwhere(far)[0]
@@ -35,6 +42,15 @@ class Region:
                 f"{self._trained(column)}. Pass outside='nan' or 'extrapolate'"
             )
         return np.count_nonzero(far, axis=1) == 0
+
+    @functools.cached_property
+    def _box(self) -> tuple[Array, Array] | None:
+        """The corners of what is covered, if every support is an interval."""
+        limits = [(one.low, one.high) for one in self.prior.supports if isinstance(one, Interval)]
+        if len(limits) < self.prior.size:
+            return None
+        low, high = np.nan_to_num(limits).T
+        return np.maximum(low, self.extent.low), np.minimum(high, self.extent.high)
 
     def check_prior(self, draws: Array) -> None:
         # A heavy tail puts about one draw in a table's worth beyond that table.

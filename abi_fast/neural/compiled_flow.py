@@ -16,10 +16,12 @@ from numba.extending import (
     register_model,
     unbox,
 )
+from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from abi_fast.backends import cpu_backend
 from abi_fast.backends.jit import arguments_of, handle_of, run_kernel
+from abi_fast.model.tables import as_array, as_numbers
 from abi_fast.neural.architecture import Architecture
 from abi_fast.neural.flow_set import FlowSet
 
@@ -66,27 +68,34 @@ class CompiledFlow:
 
     def log_prob(self, x: NDArray[Any], context: NDArray[Any] | None = None) -> Any:
         """A number for one row of ``x``, or an array for a table, as in ``Flow.log_prob``."""
-        return _log_prob_from_python(self, x, context)
+        return _log_prob_from_python(self, _narrowed(x), _narrowed(context))
 
     def sample(self, context: NDArray[Any] | None, draws: int, seed: int) -> NDArray[np.float32]:
         """``(n, draws, features)`` for n contexts; ``(draws, features)`` for one row, or ``None``.
 
         A seed always gives the same draws, which are not those of ``Flow.sample``.
         """
-        return _sample_from_python(self, context, draws, seed)
+        return _sample_from_python(self, _narrowed(context), draws, seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledFlow, (self._architecture, self._weights)
 
 
+def _narrowed(values: Any) -> NDArray[np.float32] | None:
+    """Numba takes no lists, and would compile anew for each type of array."""
+    with np.errstate(over="ignore"):
+        return None if values is None else as_numbers(as_array(values)).astype("f", "C", copy=False)
+
+
 @register_model(_FlowType)
 class _FlowModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: _FlowType) -> None:
-        super().__init__(manager, numba_type, list(_ARRAYS.items()))
+        # Numba takes no member whose name starts with an underscore.
+        super().__init__(manager, numba_type, [(name[1:], kind) for name, kind in _ARRAYS.items()])
 
 
 for _name in _ARRAYS:
-    make_attribute_wrapper(_FlowType, _name, _name)
+    make_attribute_wrapper(_FlowType, _name[1:], _name)
 
 
 @unbox(_FlowType)
@@ -109,7 +118,7 @@ def _as_constant(context: Any, builder: Any, numba_type: _FlowType, flow: Compil
         address = context.add_dynamic_addr(builder, values.ctypes.data, info=name)
         data = builder.bitcast(address, array.data.type)
         size, step = (context.get_constant(types.intp, n) for n in (values.size, values.itemsize))
-        context.populate_array(array, data, [size], [step], step, None)
+        populate_array(array, data, [size], [step], step, None)
         arrays.append(array._getvalue())
     return cgutils.pack_struct(builder, arrays)
 

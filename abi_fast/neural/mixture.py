@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from abi_fast.backends import Array, Backend
 from abi_fast.neural.architecture import Architecture
-from abi_fast.neural.flow_set import FlowSet, Member
+from abi_fast.neural.flow_set import LEAST_BLOCK, FlowSet, Member
 from abi_fast.seeds import stream_key
 
 
@@ -40,6 +40,9 @@ class Mixture:
     def log_density(self, features: Array, contexts: Array, backend: Backend) -> Array:
         """Of each row of ``features``, given its own row of ``contexts``, or the only one."""
         flows, shares = self.on(backend), backend.asarray(self.shares, np.float64)
+        if 0 < len(features) <= LEAST_BLOCK:
+            each = flows.log_density(features, contexts, len(features) // len(contexts))
+            return mixed(each, shares)
         result = backend.xp.empty(len(features))
         for rows, _ in flows.blocks(len(features), 1, len(flows)):
             if len(contexts) == 1:

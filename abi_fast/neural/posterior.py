@@ -1,6 +1,7 @@
 """A trained posterior: any data set's draws and densities, in milliseconds."""
 
 import dataclasses
+import functools
 import typing
 from typing import Any, Self
 
@@ -8,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast import storage
-from abi_fast.backends import Array, Backend, Device, backend_for, home_of
+from abi_fast.backends import Array, Backend, Device, places
 from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.diagnostics.calibration import Calibration
 from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.draws import Draws
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.groups import By, grouped, keyed
+from abi_fast.model.latest import Latest
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.model import Model
 from abi_fast.model.prior import Prior
@@ -24,6 +26,7 @@ from abi_fast.model.supports import Support, record_from_json, record_to_json
 from abi_fast.neural.conditioning import Conditioning, Outside
 from abi_fast.neural.encoding import ParameterEncoder
 from abi_fast.neural.ensemble import History
+from abi_fast.neural.flow_set import LEAST_BLOCK
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.scaling import Scaling
 from abi_fast.neural.summaries.conditioning import SummaryConditioning
@@ -61,7 +64,17 @@ class Posterior:
 
     It was trained on ``simulations`` data sets, of which ``failed`` failed. Data far beyond those
     are refused; with ``outside="nan"`` their answer is NaN, and with ``"extrapolate"`` a guess.
-    ``calibration`` is its check on held-out rows, or ``None`` if they were too few.
+    ``calibration`` is its check on held-out rows, or ``None`` if they were too few. ``out=`` is a
+    float64 array to fill.
+
+    >>> import abi_fast as abi
+    >>> posterior = abi.npe(abi.models.beta_binomial(), 5_000, seed=1, recipes=[abi.Recipe(2, 16)])
+    >>> print(posterior.sample(7, seed=1)["p"].mean().round(1))
+    0.7
+    >>> posterior.sample_many([0, 5, 10], draws=100).shape
+    (3, 100, 1)
+    >>> posterior.log_prob([0.7, 1.5], observed=7).round()
+    array([  1., -inf])
     """
 
     prior: Prior
@@ -92,11 +105,14 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
+        out: Array = None,
     ) -> Draws:
         """Draws for one data set."""
-        read, places = self.layout.read_one(observed, context), _places(device, observed)
-        values, atypical = self._draw(read, draws, seed, outside, *places)
-        return Draws(self.prior, values[0], atypical[0])
+        read = self.layout.read_one(observed, context)
+        values, atypical = self._draw(
+            read, (), draws, seed, outside, out, *places(device, observed)
+        )
+        return Draws(self.prior, values, atypical[0])
 
     def sample_many(
         self,
@@ -108,6 +124,7 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
+        out: Array = None,
     ) -> Draws:
         """Draws for each of many data sets. None depends on the others' values.
 
@@ -115,22 +132,27 @@ class Posterior:
         """
         with grouped(datasets, by) as (each, keys):
             read = self.layout.read_many(each, context, resident=True)
-            places = _places(device, datasets)
-            return Draws(self.prior, *self._draw(read, draws, seed, outside, *places)).keyed(keys)
+            options = draws, seed, outside, out, *places(device, datasets)
+            return Draws(self.prior, *self._draw(read, (len(read),), *options)).keyed(keys)
 
     def _draw(
         self,
         datasets: Datasets,
+        leading_axes: tuple[int, ...],
         draws: int,
         seed: Seed,
         outside: Outside,
+        out: Array,
         backend: Backend,
         home: Backend,
     ) -> tuple[Array, NDArray[np.bool_]]:
         draws, seed = whole_number("draws", draws, high=2**32), resolve_seed(seed)
-        fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
+        if out is None:
+            fits_in_memory("the draws", len(datasets) * draws * self.prior.size)
         atypical, blank = self._screen(datasets, outside)
-        values = home.xp.empty((len(datasets), draws, self.prior.size))
+        shape = *leading_axes, draws, self.prior.size
+        result = home.result(out, shape, np.float64, datasets.values, datasets.context)
+        values = result if leading_axes else result[None]
         for block in self._conditioning.blocks(len(datasets)):
             vectors, descriptions = self._conditioning.describe(datasets[block])
             atypical[block] |= self._typicality.is_atypical(descriptions)
@@ -139,7 +161,7 @@ class Posterior:
             for rows, items, encoded in parts:
                 values[block][rows, items] = home.asarray(self._parameters.decode(encoded))
         values[blank] = np.nan
-        return values, atypical
+        return result, atypical
 
     def typicality(self, observed: Any, *, context: Any = None) -> float:
         """A p-value: the share of the model's data sets that are as unusual as this, or more.
@@ -174,10 +196,29 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
+        out: Array = None,
     ) -> Array:
         """The log-density of each row of ``parameters`` given one data set, in the user's units."""
-        read = self.layout.read_one(observed, context)
-        return self._log_density(parameters, read, outside, *_places(device, parameters, observed))
+        backend, home = places(device, parameters, observed)
+        contexts, is_blank = self._latest.of(observed, context, self._encoded, outside, backend)
+        table = parameter_table(self.prior, parameters)
+        result = home.result(out, (len(table),), np.float64, table)
+        if is_blank:
+            result[:] = np.nan
+        elif len(table) <= LEAST_BLOCK:
+            result[:] = self._log_density(table, contexts, backend, home)
+        else:
+            for rows in self._conditioning.blocks(len(table)):
+                result[rows] = self._log_density(table[rows], contexts, backend, home)
+        return result
+
+    @functools.cached_property
+    def _latest(self) -> Latest[tuple[Array, bool]]:
+        return Latest(self.layout)
+
+    def _encoded(self, dataset: Datasets, outside: Outside, backend: Backend) -> tuple[Array, bool]:
+        _, blank = self._screen(dataset, outside)
+        return backend.asarray(self._conditioning.encode(dataset), np.float32), bool(blank[0])
 
     def log_prob_many(
         self,
@@ -188,6 +229,7 @@ class Posterior:
         context: Any = None,
         outside: Outside = "raise",
         device: Device = None,
+        out: Array = None,
     ) -> Array:
         """The log-density of each row of ``parameters`` given its own data set.
 
@@ -195,24 +237,23 @@ class Posterior:
         """
         with grouped(datasets, by) as (each, _):
             read = self.layout.read_many(each, context, resident=True)
-            places = _places(device, parameters, datasets)
-            return self._log_density(parameters, read, outside, *places)
-
-    def _log_density(
-        self, parameters: Any, datasets: Datasets, outside: Outside, backend: Backend, home: Backend
-    ) -> Array:
-        table = parameter_table(self.prior, parameters)
-        if len(datasets) not in (1, len(table)):
-            raise ValueError(f"{len(table):,} rows of parameters for {len(datasets):,} data sets")
-        _, blank = self._screen(datasets, outside)
-        result = home.xp.empty(len(table))
+            backend, home = places(device, parameters, datasets)
+            table = parameter_table(self.prior, parameters)
+            if len(read) not in (1, len(table)):
+                raise ValueError(f"{len(table):,} rows of parameters for {len(read):,} data sets")
+            _, blank = self._screen(read, outside)
+        result = home.result(out, (len(table),), np.float64, table, read.values, read.context)
         for rows in self._conditioning.blocks(len(table)):
-            contexts = self._conditioning.encode(datasets if len(datasets) == 1 else datasets[rows])
-            features, change = self._parameters.encode_with_log_derivative(table[rows])
-            tables = backend.asarray(features, np.float32), backend.asarray(contexts, np.float32)
-            density = self._mixture.log_density(*tables, backend)
-            result[rows] = home.asarray(density) + home.asarray(change)
-        return home.xp.where(home.asarray(blank), np.nan, result)
+            vectors = self._conditioning.encode(read if len(read) == 1 else read[rows])
+            contexts = backend.asarray(vectors, np.float32)
+            result[rows] = self._log_density(table[rows], contexts, backend, home)
+        result[:] = home.xp.where(home.asarray(blank), np.nan, result)
+        return result
+
+    def _log_density(self, table: Array, contexts: Array, backend: Backend, home: Backend) -> Array:
+        features, change = self._parameters.encode_with_log_derivative(table)
+        density = self._mixture.log_density(backend.asarray(features), contexts, backend)
+        return home.asarray(density) + home.asarray(change)
 
     def _screen(
         self, datasets: Datasets, outside: Outside
@@ -319,8 +360,3 @@ class Posterior:
             f"{failures}; held-out loss {self.history.loss:.3f}; "
             f"{self.calibration or 'too few held-out rows to check calibration'}>"
         )
-
-
-def _places(device: Device, *data: Any) -> tuple[Backend, Backend]:
-    """Where a call runs, and where its results belong."""
-    return backend_for(device, *data), home_of(*data)

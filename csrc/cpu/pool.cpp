@@ -27,7 +27,8 @@ int usable_processors() {
   return int(std::max(std::thread::hardware_concurrency(), 1u));
 }
 
-std::atomic<int> wanted_threads{usable_processors()};
+// The default is found at its first use, and again after a fork: a worker sets its affinity late.
+std::atomic<int> chosen_threads{0}, default_threads{0}, most_default_threads{1 << 10};
 
 // How many loops enclose the code that this thread is running.
 thread_local int nesting = 0;
@@ -59,7 +60,7 @@ class Pool {
   void run(Loop& loop) {
     {
       const std::lock_guard<std::mutex> lock(mutex_);
-      for (; workers_ < wanted_threads - 1; ++workers_) {
+      for (; workers_ < thread_count() - 1; ++workers_) {
         std::thread(&Pool::work, this).detach();
       }
       open_.push_back(&loop);
@@ -84,9 +85,9 @@ class Pool {
   }
 
   bool retire() {
-    if (workers_ < wanted_threads) return false;
+    if (workers_ < thread_count()) return false;
     const std::lock_guard<std::mutex> lock(mutex_);
-    if (workers_ < wanted_threads) return false;
+    if (workers_ < thread_count()) return false;
     --workers_;
     return true;
   }
@@ -137,16 +138,25 @@ class Pool {
 // Never destroyed: its threads may outlive static objects, and after a fork its lock may be held
 // by a thread that the child does not have.
 Pool* pool = new Pool;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  pool = new Pool;
+  default_threads = 0;
+});
 
 }  // namespace
 
-int thread_count() { return wanted_threads; }
+int thread_count() {
+  if (chosen_threads) return chosen_threads;
+  if (!default_threads) default_threads = usable_processors();
+  return std::min<int>(default_threads, most_default_threads);
+}
 
-void set_thread_count(int count) { wanted_threads = count; }
+void set_thread_count(int count) { chosen_threads = count; }
+
+void limit_default_threads(int most) { most_default_threads = most; }
 
 void parallel_for(Index tasks, const std::function<void(Index)>& body) {
-  if (tasks == 1 || wanted_threads == 1) {
+  if (tasks == 1 || thread_count() == 1) {
     for (Index task = 0; task < tasks; ++task) body(task);
     return;
   }

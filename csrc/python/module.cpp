@@ -60,6 +60,7 @@ PYBIND11_MODULE(_native, module) {
       without_gil);
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
+  module.def("limit_default_threads", limit_default_threads);
   module.def("address_of", [](const py::array& array) { return address(array.data()); });
   module.attr("run_on_caller_address") = address(run_on_caller);
 }

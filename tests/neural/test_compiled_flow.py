@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,11 +75,18 @@ def test_bad_rows_are_refused(flow, x, context, message):
         row_by_row(flow.compiled(), x, context)
 
 
-def test_another_process_finds_its_own_kernels(flow):
-    script = (
-        "import pickle, sys; flow, x, context = pickle.load(sys.stdin.buffer);"
-        "print(flow.log_prob(x, context))"
+def test_a_pickle_holds_no_address_of_this_process(flow):
+    compiled = flow.compiled()
+    sent = pickle.dumps(compiled)
+    assert compiled._density_kernel[:1].tobytes() not in sent
+    np.testing.assert_array_equal(
+        pickle.loads(sent).log_prob(X, CONTEXT), flow.log_prob(X, CONTEXT)
     )
-    sent = pickle.dumps((flow.compiled(), X[0], CONTEXT[0]))
-    printed = subprocess.check_output([sys.executable, "-c", script], input=sent)
-    assert float(printed) == flow.log_prob(X[:1], CONTEXT[:1])[0]
+
+
+def test_a_call_keeps_no_reference_and_python_may_pass_lists(flow):
+    compiled = flow.compiled()
+    before = sys.getrefcount(compiled._weights)
+    assert compiled.log_prob(X.tolist(), CONTEXT.tolist())[0] == flow.log_prob(X, CONTEXT)[0]
+    after = sys.getrefcount(compiled._weights)
+    assert after == before
