@@ -7,6 +7,7 @@ The file has a header and one row a trial, with its response time in seconds and
 """
 
 import argparse
+import csv
 import time
 
 import numpy as np
@@ -25,18 +26,17 @@ def diffusion_model(counts, lapse):
 
 def read_trials(path, by, rt, response):
     """The columns ``by``, and those of the times and responses under the model's names."""
-    table = pd.read_csv(path, index_col=False, skipinitialspace=True).dropna(how="all")
+    options = {"engine": "python", "index_col": False, "skipinitialspace": True}
+    table = pd.read_csv(path, sep=None, encoding="utf-8-sig", **options).dropna(how="all")
     table.columns = table.columns.str.strip().str.lower()
     wanted = [name.lower() for name in (*by, rt, response)]
     for name in wanted:
         if list(table.columns).count(name) != 1:
-            raise ValueError(
-                f"one comma-separated column must be {name!r}, but the header is {list(table)}"
-            )
+            raise ValueError(f"one column must be {name!r}, but the header is {list(table)}")
     table = table[wanted].set_axis([*by, "rt", "response"], axis=1).convert_dtypes()
     if table.empty:
         raise ValueError("there are no trials")
-    if pd.to_numeric(table["rt"], errors="coerce").dropna().gt(LONGEST_MEDIAN).mean() > 0.5:
+    if pd.to_numeric(table["rt"], errors="coerce").gt(LONGEST_MEDIAN).sum() > len(table) / 2:
         raise ValueError(f"most of {rt!r} is above {LONGEST_MEDIAN}: give the times in seconds")
     return table
 
@@ -90,7 +90,7 @@ def main():
         groups = table.groupby(by, dropna=False)
         model = diffusion_model(groups.size(), options.lapse)
         model.check(table, by=by)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         parser.error(f"{options.path}: {error}")
 
     start = time.perf_counter()

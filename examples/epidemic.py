@@ -6,9 +6,13 @@ The file has a header and one row a day, in order. Without a file, an outbreak i
 """
 
 import argparse
+import contextlib
 import csv
+import itertools
 import math
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -44,19 +48,34 @@ def sir_model(population, days):
 
 
 def read_counts(path, column):
-    with open(path, newline="", encoding="utf-8-sig") as file:
-        rows = [row for row in csv.reader(file) if any(cell.strip() for cell in row)]
-    header = [name.strip().lower() for name in rows[0]] if rows else []
-    if column.lower() not in header or len(rows) < 2:
-        raise ValueError(
-            f"no counts in a comma-separated column {column!r}; the header is {header}"
-        )
-    place = header.index(column.lower())
-    cells = [row[place].strip() if place < len(row) else "" for row in rows[1:]]
-    for day, cell in enumerate(cells, 1):
-        if not cell.removesuffix(".0").isdecimal():
-            raise ValueError(f"day {day} has {cell!r} for {column!r}, which is not a count")
-    return np.array(cells, float)
+    lines = Path(path).read_text("utf-8-sig").strip("\n").splitlines() or [""]
+    table = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
+    header, *rows = ([cell.strip().lower() for cell in row] for row in table)
+    # Under a single column, an empty line is a day without a count.
+    rows = [dict(zip(header, row, strict=False)) for row in rows if any(row) or len(header) == 1]
+    if column.lower() not in header or not rows:
+        raise ValueError(f"no counts in a column {column!r}; the header is {header}")
+    check_days(rows)
+    return np.array([count_in(row, column, day) for day, row in enumerate(rows, 1)])
+
+
+def count_in(row, column, day):
+    cell = row.get(column.lower(), "")
+    with contextlib.suppress(ValueError):
+        if (count := float(cell)) >= 0 and count.is_integer():
+            return count
+    raise ValueError(f"day {day} has {cell!r} for {column!r}, which is not a count")
+
+
+def check_days(rows):
+    """A total is not a day, and ISO dates must follow one another."""
+    if any(re.match(r"(grand )?(total|sum)s?\b", cell) for cell in rows[-1].values()):
+        raise ValueError("the last row is a total: remove it")
+    dates = [row.get("date", "")[:10] for row in rows]
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", dates[0]):
+        for before, date in itertools.pairwise(dates):
+            if date != str(np.datetime64(before) + 1):
+                raise ValueError(f"{date!r} follows {before!r}: give every day once, in order")
 
 
 def main():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from abi_fast.model.labels import folded
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import NamedColumns, listed, named_columns
 
@@ -135,6 +136,13 @@ def _key_column(named: NamedColumns, name: str) -> list[Any]:
             f"group ({name}={unused[0]!r}) is empty: it is a category of the column, but no row "
             "has it. If that is meant, remove the unused categories"
         )
+    spellings: dict[str, Any] = {}
+    for key in () if levels else dict.fromkeys(keys):
+        if (first := spellings.setdefault(folded(key), key)) != key:
+            raise ValueError(
+                f"column {name!r} has both {first!r} and {key!r}. Spell them alike, or if they are "
+                "different groups make it a pandas Categorical or a Polars Enum"
+            )
     return keys
 
 

@@ -115,6 +115,14 @@ def test_a_fault_is_named_with_its_group_and_column(kind, columns, message):
         read(kind(columns))
 
 
+@pytest.mark.parametrize("slip", ["Easy", "easy "])
+def test_a_slip_in_a_key_does_not_split_its_group(slip):
+    frame = pd.DataFrame(COLUMNS).assign(Condition=["easy"] * 3 + [slip] * 3)
+    with pytest.raises(ValueError, match=f"'Condition' has both 'easy' and '{slip}'"):
+        read(frame, by="condition")
+    assert len(read(frame.astype({"Condition": "category"}), by="condition")[0]) == 2
+
+
 def test_empty_groups_and_tables_are_refused():
     levels = ["easy", "hard", "medium"]
     for frame in (
