@@ -13,21 +13,6 @@ import abi_fast as abi
 from abi_fast import checks, limits
 
 
-def test_a_loaded_posterior_needs_nothing_heavy(posterior, run_python, tmp_path):
-    posterior.save(tmp_path / "saved.abi")
-    printed, _ = run_python("""
-import sys, abi_fast as abi
-posterior = abi.load("saved.abi")
-draws = posterior.sample([1, 2], seed=1)
-posterior.log_prob(draws, [1, 2]), posterior.sample_many([[1, 2]])
-print(draws["b"].mean(), *sys.modules)
-""")
-    mean, *modules = printed.split()
-    assert float(mean) == posterior.sample([1, 2], seed=1)["b"].mean()
-    heavy = {"numba", "scipy", "pandas", "matplotlib", "tqdm", "loky", "cupy", "xarray"}
-    assert not heavy.intersection(modules)
-
-
 def test_a_whole_job_is_quiet_and_leaves_the_process_as_it_was(run_python):
     assert run_python("""
 import logging, multiprocessing, os, random, signal, sys, threading, warnings

@@ -131,7 +131,7 @@ def test_a_fresh_process_loads_the_same_densities_without_heavy_imports(posterio
     posterior.save(tmp_path / "saved")
     program = (
         "import sys, abi_fast; posterior = abi_fast.load('saved'); posterior.sample(1);"
-        "assert not {'numba', 'scipy.stats', 'pandas', 'matplotlib'} & set(sys.modules);"
+        "assert not {'numba', 'scipy', 'pandas', 'matplotlib'} & set(sys.modules);"
         "print(posterior.log_prob([0, 1], 1).tolist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
