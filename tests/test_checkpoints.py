@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import types
 
 import numpy as np
@@ -192,3 +194,37 @@ def test_nle_resumes_to_the_bits_of_an_unbroken_run(tmp_path, training_fuse, mod
     found = abi.nle(model, checkpoint=tmp_path / "run", **options)
     query = {"mean": [1, 0]}, [[1, 0], [0, 0]] if model is TRIALS else [1, 0]
     assert found.log_prob(*query) == expected.log_prob(*query)
+
+
+SCRIPT = """
+import os, signal, sys
+import numpy as np
+import abi_fast as abi
+from abi_fast import checkpoints, pacing
+
+def save_and_count(checkpoint, save=checkpoints.Checkpoint.save, saves=[]):
+    saves.append(save(checkpoint))
+    if len(saves) == 3 and sys.argv[2] == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+checkpoints.Checkpoint.save, pacing.SavingClock.is_due = save_and_count, lambda clock: True
+prior = abi.Prior(mean=abi.Uniform(-3, 3))
+model = abi.Model(prior, abi.batched(lambda rng, mean: rng.normal(mean), size=100))
+recipes = [abi.Recipe(layers=2, width=16, depth=1)]
+methods = {
+    "smc": lambda **more: abi.smc_abc(model, 1, simulations=3_000, seed=1, **more),
+    "npe": lambda **more: abi.npe(model, 300, 1, recipes=recipes, epochs=2, **more).sample(1, 9, 1),
+}
+method = methods[sys.argv[1]]
+print(np.array_equal(method(checkpoint="run"), method()))
+"""
+
+
+@pytest.mark.parametrize("method", ["smc", "npe"])
+def test_a_killed_run_resumes_in_a_new_process(tmp_path, method):
+    def run(fault):
+        command = [sys.executable, "-c", SCRIPT, method, fault]
+        return subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE)
+
+    assert run("kill").returncode == -9
+    assert run("none").stdout.strip() == b"True"

@@ -267,6 +267,11 @@ class _Sampler:
             if self.options.outside != "nan":
                 raise
             return unanswered(self.prior, draws, self.used)
+        if answer.effective_size < draws / 2:
+            logger.warning(
+                "SMC-ABC's %d draws are worth only %.0f, as few simulations ran without failing",
+                *(draws, answer.effective_size),
+            )
         if self.options.epsilon is not None and epsilon > self.options.epsilon * (1 + 1e-12):
             least = region.bound.metric.distance(scores.min())
             logger.warning(

@@ -1,7 +1,7 @@
 """Summaries of data sets: the built-in ones, and the calling of a user's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -144,7 +144,7 @@ def summarize(summary: Summary, data: Array, backend: Backend, context: Array = 
 def for_each_row(role: str, function: Callable[..., Any], rows: Array, *shared: Array) -> Array:
     """The flattened results of a user's ``function(row, *shared)``, of whichever kind it is."""
     if isinstance(function, BatchedSimulator):
-        results = function(rows, *shared)
+        results = _unnamed(function(rows, *shared))
         if isinstance(results, tuple):
             results = np.column_stack(results)
     else:
@@ -154,8 +154,13 @@ def for_each_row(role: str, function: Callable[..., Any], rows: Array, *shared: 
 
             results = functions.summarize(call, rows)
         else:
-            results = [_joined(call(row, *shared)) for row in rows]
+            results = [_joined(_unnamed(call(row, *shared))) for row in rows]
     return _as_table(role, results, len(rows))
+
+
+def _unnamed(result: Any) -> Any:
+    """A dict's values in the order of their keys, which a function may build in any order."""
+    return tuple(result[key] for key in sorted(result)) if isinstance(result, Mapping) else result
 
 
 def _joined(result: Any) -> Any:

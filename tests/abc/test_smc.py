@@ -102,3 +102,24 @@ def test_a_density_may_lack_its_constant(gaussian, constant):
     model = abi.Model(prior, gaussian.simulator)
     draws = abi.smc_abc(model, 2.0, simulations=200_000, particles=4_000, seed=1)
     assert stats.kstest(draws["theta"], stats.norm(1, 0.5**0.5).cdf).statistic < 0.03
+
+
+def test_draws_that_are_worth_few_are_reported(caplog):
+    def mostly_fails(rng, mean):
+        return np.where(rng.random(len(mean)) < 0.998, np.nan, rng.normal(mean))
+
+    model = abi.Model(abi.Prior(mean=abi.Normal(0, 1)), abi.batched(mostly_fails))
+    draws = abi.smc_abc(model, 0, simulations=20_000, seed=1)
+    assert f"400 draws are worth only {draws.effective_size:.0f}" in caplog.text
+
+
+def test_a_summary_may_return_a_dict():
+    prior, simulator = abi.Prior(mean=abi.Normal(0, 1)), lambda rng, mean: rng.normal(mean)
+    model = abi.Model(prior, abi.batched(simulator), trials=3)
+    summaries = [
+        lambda x: (x.max(), x.min()),
+        lambda x: {"least": x.min(), "greatest": x.max()},
+        abi.batched(lambda x: {"greatest": x.max(axis=1), "least": x.min(axis=1)}),
+    ]
+    runs = [abi.smc_abc(model, [0, 1, 2], simulations=900, summary=f, seed=1) for f in summaries]
+    assert runs[0]["mean"].tolist() == runs[1]["mean"].tolist() == runs[2]["mean"].tolist()

@@ -37,9 +37,12 @@ def test_a_compiled_simulator(processes):
     assert_same_table(model.simulate(500, seed=1, executor=processes), model.simulate(500, seed=1))
 
 
-def test_a_closure_on_the_standard_process_pool():
+def test_closures_on_the_standard_process_pool():
+    options = {"simulations": 2_100, "keep": 9, "seed": 1, "distance": lambda x, y: abs(x - y)}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         found = MODELS["plain"].simulate(50, seed=1, executor=pool)
+        draws = abi.rejection(MODELS["plain"], 0.5, executor=pool, **options)
+    assert (draws["mean"] == abi.rejection(MODELS["plain"], 0.5, **options)["mean"]).all()
     assert_same_table(found, MODELS["plain"].simulate(50, seed=1))
 
 
