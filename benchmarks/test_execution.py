@@ -48,11 +48,12 @@ def test_dask_speed_up(client, compare, method):
     alone = min(seconds_of(model.simulate, 100) for _ in range(2)) / 100
     options = {"seed": 1, "executor": client}
     jobs = {
-        "simulate": lambda: model.simulate(count, **options),
-        "rejection": lambda: abi.rejection(model, 1, simulations=count, keep=100, **options),
-        "smc_abc": lambda: abi.smc_abc(model, 1, simulations=count, **options),
+        "simulate": lambda n: model.simulate(n, **options),
+        "rejection": lambda n: abi.rejection(model, 1, simulations=n, keep=100, **options),
+        "smc_abc": lambda n: abi.smc_abc(model, 1, simulations=n, **options),
     }
-    speed_up = count * alone / seconds_of(jobs[method])
+    jobs[method](500)  # For its imports.
+    speed_up = count * alone / seconds_of(jobs[method], count)
     measure = f"{method} on {WORKERS} Dask workers, {count:,} simulations of 10 ms"
     compare(measure, speed_up, "linear", WORKERS, unit="speed-up", target=0.9)
 
