@@ -17,7 +17,7 @@ class Replay(Online):
         store.importance_weights()  # It refuses a store that is not from the prior.
         if training.validation:
             raise ValueError("a store this large holds out its first rows: leave out validation=")
-        steps = -(-len(store) * (training.epochs or REUSE) // BATCH_SIZE)
+        steps = -(-len(store) * (training.epochs or 1) * REUSE // BATCH_SIZE)
         steps = steps if training.epochs else max(steps, DEFAULT_STEPS)
         super().__init__(store, seed, backend, (None, steps, None))
         self._store, self._first = store, 0
