@@ -36,3 +36,12 @@ class SavingClock:
             return False
         self._saved = now
         return True
+
+
+def row_blocks(rows: int, cost: int) -> list[slice]:
+    """For a matrix product of ``cost`` multiplications a row.
+
+    OpenBLAS gives a larger block to threads that spin, and so crawl on a busy machine.
+    """
+    step = min(max(2**18 // cost, 16), 2_048)
+    return [slice(start, start + step) for start in range(0, rows, step)]

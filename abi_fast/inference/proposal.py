@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from abi_fast.model.supports import Array
+from abi_fast.pacing import row_blocks
 
 MOST_COMPONENTS = 48
 WIDE_SHARE = 0.1
@@ -59,9 +60,12 @@ class Proposal:
         size, shares = points.shape[1], memberships.mean(axis=1)
         kept = shares >= min(1.5 / worth, shares.max())
         weights = memberships[kept] / (shares[kept, None] * len(points))
-        shares, means = shares[kept], weights @ points
-        centred = np.ascontiguousarray(points.T) - means[..., None]
-        scatters = centred * weights[:, None] @ centred.swapaxes(1, 2)
+        shares, columns = shares[kept], np.ascontiguousarray(points.T)
+        means = np.einsum("kn,dn->kd", weights, columns)
+        scatters = np.zeros((len(means), size, size))
+        for block in row_blocks(len(points), points.shape[1] ** 2):
+            centred = columns[:, block] - means[..., None]
+            scatters += centred * weights[:, None, block] @ centred.swapaxes(1, 2)
         # A component with few points borrows its shape from the rest, so that none collapses.
         usual = np.tensordot(shares, scatters, 1)
         usual += np.diag(usual.diagonal() * 1e-10 + (1e-13 * (1 + abs(points[0]))) ** 2)
@@ -70,8 +74,12 @@ class Proposal:
 
     def _distances(self, points: Array) -> Array:
         """Squared Mahalanobis distances, ``(components, points)``."""
-        whitened = self._whiteners @ np.ascontiguousarray(points.T) - self._shifts
-        return np.einsum("kdn,kdn->kn", whitened, whitened)
+        distances = np.empty((len(self.shares), len(points)))
+        for block in row_blocks(len(points), points.shape[1] ** 2):
+            whitened = self._whiteners @ np.ascontiguousarray(points[block].T)
+            whitened -= self._shifts
+            np.einsum("kdn,kdn->kn", whitened, whitened, out=distances[:, block])
+        return distances
 
     def _log_terms(self, distances: Array) -> Array:
         power = (self.degrees + self.size) / 2
@@ -109,7 +117,8 @@ class Proposal:
             return np.einsum("nij,nj->ni", self.factors[chosen], noise)
         # Gathering a large factor for each row would cost more than its product.
         for component in np.unique(chosen):
-            noise[chosen == component] @= self.factors[component].T
+            own = noise[chosen == component]
+            noise[chosen == component] = np.einsum("ij,nj->ni", self.factors[component], own)
         return noise
 
 

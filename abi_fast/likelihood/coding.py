@@ -7,6 +7,7 @@ import numpy as np
 
 from abi_fast.likelihood.edges import find_edges
 from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding, scaling_of
+from abi_fast.likelihood.idle import idle_columns
 from abi_fast.likelihood.parts import Parts
 from abi_fast.likelihood.sample import Sample
 from abi_fast.model.columns import kinds_of
@@ -67,7 +68,15 @@ class Coding:
             ),
             _real_coding(sample, parts, real_rows) if len(real_rows) >= LEAST_REAL_ROWS else None,
         )
-        return coding, real_rows
+        return coding._with_idle(sample, real_rows), real_rows
+
+    def _with_idle(self, sample: Sample, rows: Array) -> Self:
+        if self.real is None or self.real.edges:
+            return self
+        parameters, whole, real, known = Split.of(sample, self.parts, sample.some_of(rows))
+        features, inputs, _ = self.real_rows(whole, real, known)
+        idle = idle_columns(features, np.hstack([parameters, inputs]))
+        return dataclasses.replace(self, real=dataclasses.replace(self.real, idle=idle))
 
     def whole_rows(self, whole: Array, known: Array, places: Array) -> Rows:
         """For the ``places`` that ``WholeCoding.present`` gave."""

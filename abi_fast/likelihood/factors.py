@@ -93,15 +93,17 @@ class RealCoding:
     """Real parts made unbounded and scaled. Where a unit lacks one, standard noise stands in.
 
     The columns of ``edges`` are left as they are, since their features depend on the parameters.
+    ``idle`` says which are unrelated to all else.
     """
 
     kinds: tuple[Real, ...]
     edges: tuple[Edge, ...]
     scaling: Scaling
+    idle: Array
 
     @classmethod
     def fit(cls, real: Array, kinds: tuple[Real, ...], edges: tuple[Edge, ...]) -> Self:
-        coding = cls(kinds, edges, scaling_of(real[:, :0]))
+        coding = cls(kinds, edges, scaling_of(real[:, :0]), np.zeros(len(kinds), bool))
         free = coding._unbounding.forward(real)
         scaling = _overridden(scaling_of(free), coding._is_edged, 0.0, 1.0)
         return dataclasses.replace(coding, scaling=scaling)

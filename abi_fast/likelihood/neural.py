@@ -11,7 +11,7 @@ from abi_fast.backends import Backend
 from abi_fast.likelihood.base import ModelLikelihood, Target, fingerprint
 from abi_fast.likelihood.coding import Coding
 from abi_fast.likelihood.edges import Edge
-from abi_fast.likelihood.factors import RealCoding, WholeCoding
+from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding
 from abi_fast.likelihood.intervals import IntervalMixture
 from abi_fast.likelihood.parts import Parts
 from abi_fast.likelihood.region import Region
@@ -30,7 +30,7 @@ from abi_fast.neural.ensemble import History
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.scaling import Scaling
 
-_MIXTURES = {"whole": IntervalMixture, "real": Mixture}
+_MIXTURES = {"whole": IntervalMixture, "real": Mixture, "idle": Mixture}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,8 @@ class NeuralLikelihood(ModelLikelihood):
     """What ``nle`` returns. It never changes, so threads can share it.
 
     It was trained on ``simulations`` trials or data sets, of which ``failed`` failed. ``histories``
-    has the training of each factor: ``"whole"`` for counts and categories, and ``"real"``.
+    has the training of each factor: ``"whole"`` for counts and categories, ``"real"``, and
+    ``"idle"`` for real columns that say nothing of the parameters.
     """
 
     prior: Prior
@@ -90,6 +91,11 @@ class NeuralLikelihood(ModelLikelihood):
             terms.append(Terms(self._mixtures["whole"], rows, (), backend))
         if coding.real and (some := ~np.isnan(real).all(axis=1)).any():
             rows = coding.real_rows(whole[some], real[some], units.known[some])
+            if (idle := coding.real.idle).any():
+                features = backend.asarray(rows.features[:, idle], np.float32)
+                constant = self._mixtures["idle"].log_density(features, features[:, :0], backend)
+                offsets = rows.offsets + backend.to_host(constant)
+                rows = Rows(rows.features[:, ~idle], rows.inputs, offsets)
             terms.append(Terms(self._mixtures["real"], rows, coding.real.edges, backend))
         return terms
 
@@ -116,6 +122,7 @@ class NeuralLikelihood(ModelLikelihood):
         }
         if coding.real:
             records["real_scaling"] = coding.real.scaling
+            arrays["idle"] = coding.real.idle
         for name, mixture in self._mixtures.items():
             record["mixtures"][name], weights = mixture.taken_apart()
             arrays |= {f"{name}.{key}": line for key, line in weights.items()}
@@ -139,7 +146,7 @@ class NeuralLikelihood(ModelLikelihood):
         parts, real = Parts(units.output_kinds, tuple(map(tuple, record["atoms"]))), None
         if "real" in mixtures:
             edges = tuple(Edge(*edge) for edge in record["edges"])
-            real = RealCoding(parts.real_kinds, edges, scaling("real"))
+            real = RealCoding(parts.real_kinds, edges, scaling("real"), arrays["idle"])
         coding = Coding(
             ColumnEncoder(kinds_of(prior.supports), scaling("parameter")),
             ColumnEncoder(units.known_kinds, scaling("known")),

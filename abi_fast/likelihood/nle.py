@@ -18,11 +18,13 @@ from abi_fast.likelihood.edges import beyond_edges
 from abi_fast.likelihood.factors import Rows
 from abi_fast.likelihood.intervals import IntervalData, IntervalMixture
 from abi_fast.likelihood.neural import NeuralLikelihood
+from abi_fast.likelihood.recipes import AMPLE_UNITS, idle_recipes, real_recipes, whole_recipes
 from abi_fast.likelihood.sample import Sample
 from abi_fast.likelihood.units import range_of
 from abi_fast.model.model import Model
 from abi_fast.model.origins import Origin, opened
 from abi_fast.model.simulations import Simulations
+from abi_fast.model.simulators import PlainSimulator
 from abi_fast.model.supports import Array
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.ensemble import History, Training, fit_mixture
@@ -37,18 +39,11 @@ logger = logging.getLogger(__name__)
 
 MOST_WHOLE_ROWS = 2**24
 """Each whole part of each unit is a row. Of more than this, a random share is trained on."""
-DEFAULT_TRIALS = 300_000
+DEFAULT_TRIALS = 2_000_000
 """A trial is cheap, and its likelihood's error is multiplied by the number observed."""
-
-# A flow of one feature needs no layers to couple features, so its weights go into depth.
-SINGLE_RECIPES = (
-    Recipe(layers=3, width=48, depth=3, learning_rate=5e-3, weight_decay=0.03),
-    Recipe(layers=2, width=32, depth=2, learning_rate=4e-3, weight_decay=0.5, regression=True),
-)
-INTERVAL_RECIPES = (
-    Recipe(layers=1, width=64, depth=3, learning_rate=5e-3, weight_decay=0.05),
-    Recipe(layers=2, width=32, depth=2, learning_rate=4e-3, weight_decay=0.3),
-)
+DEFAULT_PLAIN_TRIALS = 300_000
+HELD_OUT_NOISE = 5e-3
+"""In nats. A flow that does not overfit gains less in its last steps, which chance could undo."""
 
 
 def nle(
@@ -70,9 +65,9 @@ def nle(
     """Learn the likelihood of ``model``, including the probability that a run fails.
 
     With ``trials=`` it learns one trial's, which serves any number, and ``simulations`` counts
-    trials (300,000 by default); otherwise data sets (10,000). Of a table or a store, that many
-    first ones are used (all by default), from whatever distribution of parameters. The rest is as
-    for ``npe``.
+    trials: by default 2,000,000, or 300,000 of plain Python. Otherwise it counts data sets
+    (10,000). Of a table or a store, that many first ones are used (all by default), from whatever
+    distribution of parameters. The rest is as for ``npe``.
 
     >>> import abi_fast as abi
     >>> coin = abi.batched(lambda rng, p: rng.binomial(10, p))
@@ -107,7 +102,7 @@ def nle(
     if coding.whole.varies.any():
         fits["whole"] = fitter.whole()
     if coding.real:
-        fits["real"] = fitter.real(real_rows)
+        fits |= fitter.real(real_rows)
 
     def extent(rows: Any, table: Callable[[Array], Array]) -> DataRange:
         return range_of(table(sample.some_of(rows)), map(table, sample.blocks_of(rows)), len(rows))
@@ -135,7 +130,9 @@ def _sample(
     store: PathLike | None,
 ) -> Sample:
     if isinstance(source, Model):
-        default = DEFAULT_TRIALS if source.declared.trials else DEFAULT_SIMULATIONS
+        is_plain = isinstance(source.simulator, PlainSimulator)
+        trials = DEFAULT_PLAIN_TRIALS if is_plain else DEFAULT_TRIALS
+        default = trials if source.declared.trials else DEFAULT_SIMULATIONS
         count = whole_number(
             "simulations", default if simulations is None else simulations, LEAST_ROWS
         )
@@ -174,16 +171,17 @@ class _Fitter:
             return self._encoded(parameters[owners], rows)
 
         # A regression needs a value, and has only the ends of an interval.
-        chosen = self.training.recipes or INTERVAL_RECIPES
+        chosen = self.training.recipes or whole_recipes(len(sample))
         recipes = [dataclasses.replace(recipe, regression=False) for recipe in chosen]
         places = sample.where(trained_on, size)
         data = IntervalData(encode, places, None, self.training.validation, key, self.backend)
         mixture, history = self._fit(data, recipes, key)
         return IntervalMixture(mixture.members, mixture.shares.tolist()), history
 
-    def real(self, rows: Array) -> tuple[Mixture, History]:
+    def real(self, rows: Array) -> dict[str, tuple[Mixture, History]]:
         assert self.coding.real is not None
         key, edges = stream_key(self.seed, "real"), self.coding.real.edges
+        idle = self.coding.real.idle
 
         def rows_of(units: Array) -> tuple[Array, Rows]:
             parameters, whole, real, known = Split.of(self.sample, self.coding.parts, units)
@@ -195,17 +193,26 @@ class _Fitter:
         def encode(units: Array) -> tuple[Array, Array]:
             return self._encoded(*rows_of(units))
 
-        data = TrainingData(encode, rows, None, self.training.validation, key, self.backend)
-        recipes = self.training.recipes or (SINGLE_RECIPES if data.features == 1 else None)
+        every = TrainingData(encode, rows, None, self.training.validation, key, self.backend)
+        data, fits = every, {}
+        if idle.any():
+            data = every.mapped(lambda features, contexts: (features[:, ~idle], contexts))
+            rest = every.mapped(lambda features, contexts: (features[:, idle], contexts[:, :0]))
+            recipes = self.training.recipes or idle_recipes(rest.count, rest.features)
+            fits["idle"] = self._fit(rest, recipes, stream_key(key, "idle"))
+        recipes = self.training.recipes or real_recipes(data.count, data.features, data.context)
         mixture, history = self._fit(data, recipes, key)
-        return mixture, history.shifted(-float(rows_of(data.held_out_rows)[1].offsets.mean()))
+        change = -float(rows_of(data.held_out_rows)[1].offsets.mean())
+        return {"real": (mixture, history.shifted(change)), **fits}
 
     def _encoded(self, parameters: Array, rows: Rows) -> tuple[Array, Array]:
         encoded = self.coding.parameters.encode(parameters)
         return rows.features, np.hstack([encoded, rows.inputs], dtype=np.float32)
 
     def _fit(
-        self, data: TrainingData, recipes: Sequence[Recipe] | None, key: int
+        self, data: TrainingData, recipes: Sequence[Recipe], key: int
     ) -> tuple[Mixture, History]:
         training = dataclasses.replace(self.training, recipes=recipes)
+        if len(self.sample) > AMPLE_UNITS or data.features == 1:
+            training = dataclasses.replace(training, patience=None, slack=HELD_OUT_NOISE)
         return fit_mixture(data, training, key, self.progress)

@@ -37,6 +37,7 @@ class Training:
     validation: float | None = None
     patience: int | None = 6
     journal: Journal | None = dataclasses.field(default=None, repr=False)
+    slack: float = 0.0
 
     def __post_init__(self) -> None:
         if self.recipes is not None and not (
@@ -139,7 +140,7 @@ class Race:
                 data.held_out.features, data.held_out.contexts
             )
 
-        options = label, self.progress, patience, self.training.journal
+        options = label, self.progress, patience, self.training.journal, self.training.slack
         return train(trainer, budget, supply, held_out, data.held_out_shares, *options)
 
 

@@ -110,10 +110,12 @@ def train(
     progress: bool | None,
     patience: int | None = None,
     journal: Journal | None = None,
+    slack: float = 0.0,
 ) -> Checks:
     """``held_out()`` gives the averaged members' log-densities of rows that they never see.
 
-    A member stops when it has overfitted for ``patience`` checks.
+    A member stops when it has overfitted for ``patience`` checks. Its later weights replace its
+    best ones unless they are worse by ``slack`` nats.
     """
 
     def evaluate() -> NDArray[np.float64]:
@@ -125,8 +127,9 @@ def train(
 
     def check() -> None:
         each = evaluate()
+        least = np.fmin.reduce([-checks.log_densities @ held_out_shares, *checks.validation_loss])
         for index, member in enumerate(trainer.averaged.members()):
-            if (each[index] - checks.log_densities[index]) @ held_out_shares > 0:
+            if -each[index] @ held_out_shares < least[index] + slack:
                 checks.members[index], checks.log_densities[index] = member, each[index]
         checks.steps.append(trainer.step)
         checks.training_loss.append(np.where(active, losses, np.nan))
