@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr
 
+import abi_fast as abi
+
 
 def wiener_log_density(
     rt,
@@ -37,6 +39,17 @@ def wiener_log_density(
         np.log(np.pi * waves) - np.pi**2 * long / 2,
     )
     return np.where(is_possible, tilt + driftless - 2 * np.log(boundary_separation), -np.inf)
+
+
+def wiener_likelihood(prior):
+    """That density as the exact likelihood of the diffusion model's four parameters."""
+
+    @abi.batched(size=64)
+    def terms(data, drift, boundary_separation, relative_start, non_decision_time):
+        parameters = drift, boundary_separation, relative_start, non_decision_time
+        return wiener_log_density(*data.T, *(one[:, None] for one in parameters))
+
+    return abi.exact_likelihood(prior, terms)
 
 
 def racing_log_density(rt, response, drift, threshold, non_decision_time=0.0):

@@ -5,7 +5,7 @@ import numpy as np
 import abi_fast as abi
 
 STANDARD = abi.Prior(mean=abi.Normal(0, 1))
-SMALL = [abi.Recipe(layers=2, width=16, depth=2, weight_decay=0.3)]
+SMALL = [abi.Recipe(layers=2, width=16, depth=3, weight_decay=0.02, regression=False)]
 
 
 def normal_log_density(x, mean, sd=1.0):
