@@ -64,6 +64,7 @@ test-neon: setup
 
 demo: setup
 	$(BIN)/python examples/coin.py
+	$(BIN)/python examples/every_method.py
 	$(BIN)/python examples/epidemic.py
 	$(BIN)/python examples/moving_average.py
 
