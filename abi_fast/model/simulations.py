@@ -148,7 +148,7 @@ class Simulations:
         if isinstance(index, str):
             return self.prior.values_of(index, self.parameters)
         index = as_selection(index, len(self))
-        return self.of_datasets(
+        return Simulations.of_datasets(
             self.prior,
             self.resident[0][index],
             self.resident[1][index],

@@ -145,7 +145,7 @@ class StoredSimulations(Simulations):
         datasets, failed = Datasets(*parts[1:]), self.failed[index]
         if sum(len(part) * part.shape[1] for part in (parts[0], parts[1])) > RESIDENT_VALUES:
             return type(self)(self.prior, self._declared, self.given, parts[0], datasets, failed)
-        return self.of_datasets(
+        return Simulations.of_datasets(
             self.prior, parts[0][:], datasets[:], self._declared, given=self.given, is_trusted=True
         )
 

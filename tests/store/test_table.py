@@ -17,6 +17,8 @@ def test_indexing_is_that_of_a_table_in_memory(tmp_path, name):
     for index in 7, -1, slice(50, 280), slice(3, 6), slice(None, None, -7), shuffled, ~table.failed:
         assert_same_table(stored[index], table[index])
     assert_same_table(stored[50:280][20:200], table[70:250])
+    for small in stored[3:9], stored[[3, 4, 5, 6, 7, 8]]:  # These are in memory.
+        assert_same_table(small[1:3], table[4:6])
     assert_same_table(pickle.loads(pickle.dumps(stored)), table)
     np.testing.assert_array_equal(stored["mean"], table["mean"])
     assert len(stored[5:5]) == 0
