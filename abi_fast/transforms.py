@@ -17,6 +17,9 @@ from abi_fast.model.supports import SIMPLEX_TOLERANCE, Interval, Simplex, Suppor
 # The codes of shapes. A line is neither above a limit nor below one, and a segment is both.
 _ABOVE, _BELOW, _SHARES = 1, 2, 4
 VALUES_A_TASK = 2_048
+LIMIT_DEVIATE = 3.7
+"""One standard normal number in 10,000 is beyond this."""
+LIMIT_LOG_RATIO = 7.0
 
 
 def _piece(support: Support) -> tuple[float, ...]:
@@ -39,13 +42,17 @@ class Transform:
     def __init__(self, supports: Sequence[Support] | None, scales: NDArray[Any] | None) -> None:
         self._pieces, self._scales = None, scales
         if supports is not None:
-            self._pieces = np.array([_piece(support) for support in supports], np.float64)
+            self._pieces = np.array(
+                [(*_piece(one), -math.inf, math.inf) for one in supports], np.float64
+            )
             self.columns = sum(support.size for support in supports)
             self.size = self.columns - sum(isinstance(support, Simplex) for support in supports)
         elif scales is not None:
             self.columns = self.size = len(scales)
         if scales is not None and len(scales) != self.size:
             raise ValueError(f"{len(scales)} scales do not fit {self.size} free columns")
+        if self._pieces is not None and scales is not None:
+            _draw_in_limits(self._pieces, Transform(None, scales))
 
     def forward(self, values: Array) -> Array:
         return self._run("transform_forward", values, self.columns, self.size, False)[0]
@@ -83,6 +90,23 @@ class Transform:
         return mapped, change
 
 
+def _draw_in_limits(pieces: NDArray[np.float64], scaling: Transform) -> None:
+    """Let a value on a limit stand for one near it, at the edge of what the scaling was fitted to.
+
+    Its own image is so far out that a network's density there would be a wild guess, and the ends
+    of a user's grid fall on the limits.
+    """
+    marks = np.outer([-LIMIT_DEVIATE, 0, LIMIT_DEVIATE], np.ones(scaling.size))
+    low, centre, high = scaling.inverse(marks)
+    column = 0
+    for piece in pieces:
+        if piece[0] == _ABOVE + _BELOW:
+            piece[-2:] = min(low[column], -LIMIT_DEVIATE), max(high[column], LIMIT_DEVIATE)
+        elif piece[0] in (_ABOVE, _BELOW):
+            piece[-2] = min(low[column], centre[column] - LIMIT_LOG_RATIO)
+        column += int(piece[1]) - (piece[0] == _SHARES)
+
+
 class Unbounding(Transform):
     """A one-to-one map from continuous supports onto ``size`` free columns, on the last axis.
 
@@ -95,6 +119,13 @@ class Unbounding(Transform):
     def __init__(self, supports: Sequence[Support]) -> None:
         super().__init__(supports, None)
         self.supports = tuple(supports)
+
+    @property
+    def logarithms(self) -> NDArray[np.bool_]:
+        """Which free columns are the logarithm of a distance from a limit."""
+        assert self._pieces is not None
+        shapes, sizes = self._pieces[:, :2].T.astype(int)
+        return np.repeat(np.isin(shapes, [_ABOVE, _BELOW]), sizes - (shapes == _SHARES))
 
     def contains(self, values: Array) -> Array:
         """Which rows of an ``(n, columns)`` table are in the supports."""

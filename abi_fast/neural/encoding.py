@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Array, beside
-from abi_fast.model.columns import Category, Kind
+from abi_fast.model.columns import Category, Kind, Real
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Interval, Simplex, Support
@@ -35,10 +35,14 @@ def continuous_supports(
                 "Use rejection or smc_abc, or make it a context= if it is known"
             )
         if name in overrides:
-            low, high = map(float, overrides[name])
-            if not low < high or isinstance(support, Simplex):
+            try:
+                low, high = overrides[name]
+                limits = Real(low, high)
+            except (TypeError, ValueError):
+                limits = Real(0, 0)
+            if limits.low == limits.high or isinstance(support, Simplex):
                 raise ValueError(f"{name!r} cannot have the support {overrides[name]}")
-            support = Interval(low, high)
+            support = Interval(limits.low, limits.high)
         supports.append(support)
     return supports
 
@@ -59,7 +63,12 @@ class ParameterEncoder:
         if not (inside := unbounding.contains(some)).all():
             values = dict(zip(table.prior.columns, some[inside.argmin()].tolist(), strict=True))
             raise ValueError(f"the simulated parameters {values} are outside the supports")
-        return cls(unbounding, Scaling.fit(unbounding.forward(some), bend))
+        if (fixed := np.ptp(some, axis=0) == 0).any():
+            raise ValueError(
+                f"{table.prior.columns[fixed.argmax()]!r} is {some[0, fixed.argmax()]:.10g} in the "
+                "simulations, and never varies: move it from the prior to the simulator"
+            )
+        return cls(unbounding, Scaling.fit(unbounding.forward(some), bend, unbounding.logarithms))
 
     @functools.cached_property
     def _transform(self) -> Transform:

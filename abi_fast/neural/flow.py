@@ -102,7 +102,7 @@ class Flow:
         trainer = Trainer(
             FlowSet([(self._architecture, weights)], backend),
             [positive_number("learning_rate", learning_rate)],
-            [weight_decay and positive_number("weight_decay", weight_decay)],
+            [0.0 if weight_decay == 0 else positive_number("weight_decay", weight_decay)],
             batch_size,
             epochs * count,
             stream_key(self._seed, f"order after {len(self.history)} epochs"),

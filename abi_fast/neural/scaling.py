@@ -27,20 +27,22 @@ class Scaling:
     """``(g((x - origin) / unit) - centre) / spread``; g is asinh for the ``compressed`` columns.
 
     asinh is linear near its origin and logarithmic far from it, so it tames a heavy tail, and
-    resolves a column that spans orders of magnitude.
+    resolves a column that spans orders of magnitude. ``compressed`` is 0 for a linear column, 1 for
+    asinh, and 2 for asinh below the origin only.
     """
 
     origin: NDArray[np.float64]
     unit: NDArray[np.float64]
-    compressed: NDArray[np.bool_]
+    compressed: NDArray[np.int8]
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, values: NDArray[Any], bend: bool = True) -> Self:
+    def fit(cls, values: NDArray[Any], bend: bool = True, logarithms: Any = False) -> Self:
         """Choose for each column the map under which it is most nearly normal.
 
-        Without ``bend``, every map is linear.
+        Without ``bend``, every map is linear. The columns that are ``logarithms`` bend only
+        downwards: the exponential of a sinh would throw a slightly stray draw out to 1e300.
         """
         values = np.asarray(values, np.float64)
         median, robust = robust_centre_and_spread(values)
@@ -49,13 +51,17 @@ class Scaling:
         floor = np.where((least >= 0) & (least < robust), 0, median)
         small = np.quantile(np.where(values > floor, values - floor, robust), 0.02, axis=0)
         candidates = [(median, robust), (median, robust / 4), (floor, robust), (floor, small)]
+        if np.any(logarithms):
+            top = np.quantile(values, 0.98, axis=0)
+            candidates.append((np.where(logarithms, top, median), np.where(logarithms, 1, robust)))
+        code = np.where(logarithms, 2, 1).astype(np.int8)
 
         plain = np.clip((values - median) / robust, -1e100, 1e100)
         best = np.log(robust * _spread(plain)) - LEAST_GAIN
         chosen: list[Any] = [
             median,
             robust,
-            np.zeros(len(median), bool),
+            np.zeros(len(median), np.int8),
             plain.mean(axis=0),
             _spread(plain),
         ]
@@ -63,11 +69,12 @@ class Scaling:
         varied = ((values > least) & (values < values.max(axis=0)) & (values != median)).any(axis=0)
         for origin, unit in candidates if bend else []:
             ratio = (values - origin) / unit
-            bent = np.arcsinh(ratio)
-            loss = np.log(unit * _spread(bent)) + np.log(np.hypot(1, ratio)).mean(axis=0)
+            curved = np.minimum(ratio, np.where(logarithms, 0, np.inf))
+            bent = np.arcsinh(curved) + (ratio - curved)
+            loss = np.log(unit * _spread(bent)) + np.log(np.hypot(1, curved)).mean(axis=0)
             better = varied & (loss < best)
             best = np.where(better, loss, best)
-            fields: list[Any] = [origin, unit, True, bent.mean(axis=0), _spread(bent)]
+            fields: list[Any] = [origin, unit, code, bent.mean(axis=0), _spread(bent)]
             chosen = [np.where(better, new, old) for new, old in zip(fields, chosen, strict=True)]
         return cls(*chosen)
 

@@ -47,6 +47,7 @@ struct Piece {
   double low, high;        // of an interval, or of the sum of shares
   double least, greatest;  // strictly inside
   double log_length;
+  double least_free, greatest_free;  // for a value that is on a limit
 
   ABI_FUNCTION Shape shape() const { return Shape(int(code)); }
   ABI_FUNCTION int columns() const { return int(size); }
@@ -75,6 +76,9 @@ struct Piece {
       for (int at = 0; at < free_columns(); ++at) free[at] = log(inside(values[at])) - last;
     } else {
       *free = log(at_least(shape() == Shape::above ? below : above, tiny));
+    }
+    if (*values == low || *values == high) {
+      *free = at_most(at_least(*free, least_free), greatest_free);
     }
   }
 
@@ -117,11 +121,13 @@ struct Scale {
   double origin, unit, compressed, centre, spread;
   double log_gain;  // of the linear steps
 
+  ABI_FUNCTION bool bends(double x) const { return compressed == 1 || (compressed == 2 && x < 0); }
+
   // Adds the log-derivative to `change`, unless that is null.
   ABI_FUNCTION double forward(double value, double* change) const {
     double x = (value - origin) / unit;
     if (change) *change += log_gain;
-    if (compressed != 0) {
+    if (bends(x)) {
       // asinh, several times faster than the C library's since no more than 1e-16 of a unit counts.
       const double size = x < 0 ? -x : x;
       const double root = size > 1e100 ? size : ABI_C_LIBRARY(sqrt)(1 + size * size);
@@ -133,7 +139,7 @@ struct Scale {
 
   ABI_FUNCTION double inverse(double scaled) const {
     double x = scaled * spread + centre;
-    if (compressed != 0) {
+    if (bends(x)) {
       const double power = exp(at_most(at_least(x, -300), 300));
       x = 0.5 * (power - 1 / power);
     }

@@ -176,3 +176,21 @@ def test_a_failed_save_leaves_the_old_file(posterior, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         posterior.save(tmp_path / "saved")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("prior", [abi.HalfNormal(1), abi.Uniform(0, 3)])
+def test_a_bounded_parameter_is_tame_on_its_limit_and_in_its_tail(prior):
+    model = abi.Model(abi.Prior(a=prior), abi.batched(lambda rng, a: rng.normal(a, 0.3)))
+    posterior = abi.npe(model, 3_000, seed=1, epochs=20)
+    on_limit, inside = posterior.log_prob([0, 0.05], 0)
+    assert on_limit == pytest.approx(inside, abs=1.5)
+    assert posterior.sample_many([2.8, 3.1], draws=20_000, seed=1)["a"].max() < 10
+
+
+def test_a_fixed_parameter_and_a_senseless_support_are_refused():
+    prior = abi.Prior.from_sampler(lambda rng, n: {"theta": rng.random(n), "k": np.ones(n)})
+    with pytest.raises(ValueError, match="'k' is 1 in the simulations, and never varies"):
+        abi.npe(abi.Model(prior, abi.batched(lambda rng, theta, k: theta + k)), 100)
+    for support in 5, (2, 1), ("low", 1):
+        with pytest.raises(ValueError, match="cannot have the support"):
+            abi.npe(MODEL, 100, supports={"theta": support})
