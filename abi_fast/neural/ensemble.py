@@ -1,7 +1,6 @@
 """Training several recipes side by side, and mixing them by how they predict held-out rows."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -16,8 +15,8 @@ from abi_fast.neural.journal import Journal
 from abi_fast.neural.mixture import Mixture, mixed
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
-from abi_fast.neural.schedule import Budget, Checks, Supply, train
-from abi_fast.neural.trainer import Trainer
+from abi_fast.neural.schedule import CHECKS, Budget, Checks, Supply, train
+from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.neural.training_data import TrainingData
 from abi_fast.seeds import generator, stream_key
 
@@ -120,8 +119,8 @@ class Race:
         batch_size, rows = self.training.batch_and_total(data.count)
         if plan is None:
             rows = max(round(rows * length), batch_size)
-            steps, turns = -(-rows // batch_size), itertools.count()
-            supply = Supply(lambda _: data.part(next(turns)), -(-steps // data.parts))
+            steps = -(-rows // batch_size)
+            supply = _parts_in_turn(data, steps, rows // data.count)
             budget, patience = Budget(steps), self.training.patience
         else:
             (supply, budget, batch_size), patience = plan, None
@@ -142,6 +141,19 @@ class Race:
 
         options = label, self.progress, patience, self.training.journal, self.training.slack
         return train(trainer, budget, supply, held_out, data.held_out_shares, *options)
+
+
+def _parts_in_turn(data: TrainingData, steps: int, epochs: int) -> Supply:
+    """A part is kept for an epoch of its own or more, as loading it costs about as much."""
+    turns = data.parts * max(min(epochs, CHECKS // data.parts), 1)
+    stay, done = -(-steps // turns), 0
+
+    def rows(more: int) -> TrainingRows:
+        nonlocal done
+        done += more
+        return data.part((done - more) // stay)
+
+    return Supply(rows, stay)
 
 
 def fit_mixture(
