@@ -75,7 +75,7 @@ def run_chains(particles: Walkers, draws: int) -> Run | None:
     scouts = particles.states[:, POINT]
 
     def restarted(states: Array, points: Array, worth: float, most: int, last: Walkers) -> Walkers:
-        proposal = Proposal.fit(points, worth, most, problem.rng)
+        proposal = Proposal.fit(points, worth, most, problem.rng).with_skirts()
         return Walkers(problem, states, proposal, 1.0, last.step_size)
 
     def shortfall(run: Run) -> float:

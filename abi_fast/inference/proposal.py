@@ -10,6 +10,7 @@ from abi_fast.pacing import row_blocks
 
 MOST_COMPONENTS = 48
 WIDE_SHARE = 0.1
+SKIRT_SHARE = 0.25
 
 
 class Proposal:
@@ -53,6 +54,19 @@ class Proposal:
             np.append(best.shares + 0.3 / len(best.shares), WIDE_SHARE),
             np.vstack([best.means, whole.means]),
             np.vstack([best.factors, whole.factors * (1 + size**-0.5)]),
+        )
+
+    def with_skirts(self) -> Self:
+        """With a wider copy of each of several components.
+
+        Narrow components miss the tails of an odd shape, and a chain that reaches those sticks.
+        """
+        if len(self.shares) <= 2:
+            return self
+        return type(self)(
+            np.outer([1 - SKIRT_SHARE, SKIRT_SHARE], self.shares).ravel(),
+            np.vstack([self.means, self.means]),
+            np.vstack([self.factors, self.factors * (1 + 2 * self.size**-0.5)]),
         )
 
     @classmethod

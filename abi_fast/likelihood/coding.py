@@ -35,13 +35,17 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Coding:
-    """The encoders of a unit's parameters, known inputs, whole parts and real parts."""
+    """The encoders of a unit's parameters, known inputs, whole parts and real parts.
+
+    ``unseen`` are the ``Parts.labels`` that no simulation had.
+    """
 
     parameters: ColumnEncoder
     known: ColumnEncoder
     parts: Parts
     whole: WholeCoding
     real: RealCoding | None
+    unseen: Array
 
     @classmethod
     def fit(cls, sample: Sample) -> tuple[Self, Array]:
@@ -49,9 +53,12 @@ class Coding:
         every, ran = range(len(sample)), sample.some_of(sample.ran)
         parts = Parts.fit(sample.layout.output_kinds, sample[ran][1].outputs)
         extremes: list[Array] = []
+        unseen = parts.labels
 
         def has_real(rows: Array) -> Any:
+            nonlocal unseen
             _, whole, real, _ = Split.of(sample, parts, rows)
+            unseen = unseen[~(whole[:, 1 + unseen[:, 0]] == unseen[:, 1]).any(axis=0)]
             extremes.extend([np.fmin.reduce(whole), np.fmax.reduce(whole)])
             return ~np.isnan(real).all(axis=1)
 
@@ -67,6 +74,7 @@ class Coding:
                 np.vstack([[0, 1], parts.whole_limits]),
             ),
             _real_coding(sample, parts, real_rows) if len(real_rows) >= LEAST_REAL_ROWS else None,
+            unseen,
         )
         return coding._with_idle(sample, real_rows), real_rows
 
@@ -77,6 +85,12 @@ class Coding:
         features, inputs, _ = self.real_rows(whole, real, known)
         idle = idle_columns(features, np.hstack([parameters, inputs]))
         return dataclasses.replace(self, real=dataclasses.replace(self.real, idle=idle))
+
+    def unseen_in(self, outputs: Array) -> Array:
+        """The row and column of each label, or missing value, that no simulation had."""
+        parts, values = self.unseen.T
+        rows, which = np.nonzero(self.parts.split(outputs)[0][:, parts] == values)
+        return np.column_stack([rows, np.array(self.parts.whole_columns, int)[parts[which]]])
 
     def whole_rows(self, whole: Array, known: Array, places: Array) -> Rows:
         """For the ``places`` that ``WholeCoding.present`` gave."""

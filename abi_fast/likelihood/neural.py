@@ -23,7 +23,7 @@ from abi_fast.model.latest import Latest
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
-from abi_fast.neural.conditioning import Outside
+from abi_fast.neural.conditioning import OutOfRangeError, Outside
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.encoding import ColumnEncoder
 from abi_fast.neural.ensemble import History
@@ -112,7 +112,11 @@ class NeuralLikelihood(ModelLikelihood):
             "edges": coding.real and coding.real.edges,
             "mixtures": {},
         }
-        arrays = {"limits": coding.whole.limits, "varies": coding.whole.varies}
+        arrays = {
+            "limits": coding.whole.limits,
+            "varies": coding.whole.varies,
+            "unseen": coding.unseen,
+        }
         records: dict[str, Any] = {
             "parameter_scaling": coding.parameters.scaling,
             "known_scaling": coding.known.scaling,
@@ -153,6 +157,7 @@ class NeuralLikelihood(ModelLikelihood):
             parts,
             WholeCoding(arrays["limits"], arrays["varies"], scaling("whole")),
             real,
+            arrays["unseen"],
         )
         return cls(
             prior,
@@ -193,7 +198,16 @@ class _NeuralTarget(Target):
         names = UnitLayout(self._likelihood.layout).columns
         advice = "Check its units, or train with a prior that can give such data"
         extent = self._likelihood._data_range
-        return is_atypical(np.hstack(self._units), extent, names, is_strict, advice)
+        is_beyond = is_atypical(np.hstack(self._units), extent, names, is_strict, advice)
+        unseen = self._likelihood._coding.unseen_in(self._units.outputs)
+        if is_strict and len(unseen):
+            row, column = unseen[0]
+            place = f"trial {row}: " if len(self._units.outputs) > 1 else ""
+            raise OutOfRangeError(
+                f"{place}no simulation had this value of {names[column]!r}, so its probability is "
+                "unknown. Train on more simulations, or pass outside='nan' or 'extrapolate'"
+            )
+        return is_beyond or len(unseen) > 0
 
     def review(self, parameters: Array, key: int, is_strict: bool) -> bool:
         return self._likelihood.region.is_left(parameters, is_strict)

@@ -56,6 +56,19 @@ class Parts:
         return [*(Category(range(size)) for size in sizes), *columns]
 
     @property
+    def whole_columns(self) -> list[int]:
+        """The column that each whole part is of."""
+        return self.stated + self.columns_of(Category, Count)
+
+    @property
+    def labels(self) -> Array:
+        """A row for each value of each whole part that is no count: the part, and the value."""
+        kinds = enumerate(self.whole_kinds)
+        sizes = [(part, len(kind.labels)) for part, kind in kinds if isinstance(kind, Category)]
+        pairs = [(part, value) for part, size in sizes for value in range(size)]
+        return np.array(pairs, np.int64).reshape(-1, 2)
+
+    @property
     def real_kinds(self) -> tuple[Real, ...]:
         return tuple(kind for kind in self.kinds if isinstance(kind, Real))
 

@@ -131,6 +131,16 @@ def test_categories_have_probabilities_that_sum_to_one():
     assert shares.sum() == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("observed", [[1, 0.0], [0, np.nan]])
+def test_a_label_or_a_gap_that_was_never_simulated_is_refused(observed):
+    outputs = {"side": abi.Category([0, 1, 2]), "x": abi.Real(missing=True)}
+    model = of_one(abi.Normal(0, 1), lambda rng, a: (2 * (a > 0), rng.normal(a)), outputs=outputs)
+    likelihood = learned(model, 500, 1)
+    with pytest.raises(abi.OutOfRangeError, match="'side'" if observed[0] else "'x'"):
+        abi.mcmc(likelihood, observed)
+    assert abi.mcmc(likelihood, observed, 10, seed=1, outside="extrapolate").atypical
+
+
 def test_dependent_counts():
     def thinned(rng, a):
         total = rng.poisson(a)
