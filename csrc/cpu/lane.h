@@ -49,7 +49,9 @@ ABI_FUNCTION Int lane_offsets() {
   return offsets;
 }
 
-using UnalignedFloat = float __attribute__((vector_size(4 * lane_count), aligned(4)));
+// A typedef, since Clang ignores the alignment in an alias.
+typedef float UnalignedFloat __attribute__((vector_size(4 * lane_count), aligned(4)));
+static_assert(alignof(UnalignedFloat) == alignof(float));
 ABI_FUNCTION Float load(const float* source) { return *(const UnalignedFloat*)source; }
 ABI_FUNCTION void store(float* target, Float value) { *(UnalignedFloat*)target = value; }
 
