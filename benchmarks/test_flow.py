@@ -43,9 +43,9 @@ def rate(best_seconds):
         rows = BATCH * round(20e9 / (flop_per_row(job, flow) * BATCH))
         x, given = table(rows, features, context)
         if job == "training":
-            return rows / best_seconds(lambda: flow.fit(x, given, epochs=1, batch_size=BATCH))
+            return rows / best_seconds(lambda: flow.fit(x, given, epochs=1, batch_size=BATCH), 5)
         flow.fit(x[: 20 * BATCH], given[: 20 * BATCH], epochs=1, batch_size=BATCH)
-        return rows / best_seconds(lambda: flow.sample(given, draws=1))
+        return rows / best_seconds(lambda: flow.sample(given, draws=1), 5)
 
     return measure
 

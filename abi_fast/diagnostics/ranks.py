@@ -59,6 +59,8 @@ class Placement:
         errors = np.subtract(draws.transpose(0, 2, 1), truth[..., None], order="C")
         ranks = rank_of_zero(errors, rng)
         errors /= units[:, None]
+        # A wild draw must not overflow the sums of squares.
+        errors.clip(-1e100, 1e100, out=errors)
 
         sums, squares = errors.sum(axis=-1), np.einsum("ndl,ndl->nd", errors, errors)
         variances = (squares - sums**2 / count).clip(0) / (count - 1)

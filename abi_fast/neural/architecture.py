@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -119,6 +121,24 @@ class Architecture:
             dense.append((lines[line + 1 : line + 1 + self.width], lines[line]))
             line += 1 + width
         return [*dense, (lines[line:], weights[end : end + outputs])]
+
+    def matrix_spans(self) -> Iterator[tuple[int, int, int]]:
+        """Each matrix's offset, lines and padded width. A first layer's includes its bias."""
+        width = _padded(self.width)
+        for layer, offset in enumerate(self.offsets[:-1]):
+            line = 1 + self.context + self.kept(layer)
+            yield offset, line, width
+            for _ in range(self.depth - 1):
+                yield offset + (line + 1) * width, width, width
+                line += 1 + width
+            yield offset + line * width, self._lines_and_outputs(layer, width)[1], width
+
+    def bias_spans(self) -> Iterator[tuple[int, int]]:
+        """The offset and length of each run of trained weights between the matrices."""
+        spans = [*self.matrix_spans(), (self.offsets[-1], 0, 0)]
+        for (offset, lines, width), (following, _, _) in itertools.pairwise(spans):
+            if gap := following - offset - lines * width:
+                yield following - gap, gap
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         """The identity flow. Padding units start at zero, and then get no gradient."""

@@ -15,6 +15,7 @@ from abi_fast.neural.journal import Journal
 from abi_fast.neural.mixture import Mixture, mixed
 from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.regression import regression_front
+from abi_fast.neural.rotated import RotatedTrainer
 from abi_fast.neural.schedule import CHECKS, Budget, Checks, Supply, train
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from abi_fast.neural.training_data import TrainingData
@@ -110,22 +111,25 @@ class Race:
         length: float = 1,
         start: Sequence[Member] | None = None,
         plan: Plan | None = None,
+        rotated: bool = False,
     ) -> Checks:
         """For ``length`` times the usual steps on the data's own rows, unless ``plan`` has others.
 
-        Members are new, unless ``start`` gives them.
+        Members are new, unless ``start`` gives them. One alone can have the ``rotated`` optimiser.
         """
         data = self.data
         batch_size, rows = self.training.batch_and_total(data.count)
+        if rotated:
+            batch_size = min(2 * batch_size, data.count)
         if plan is None:
             rows = max(round(rows * length), batch_size)
             steps = -(-rows // batch_size)
             supply = _parts_in_turn(data, steps, rows // data.count)
-            budget, patience = Budget(steps), self.training.patience
+            budget, patience = Budget(steps), None if rotated else self.training.patience
         else:
             (supply, budget, batch_size), patience = plan, None
             rows = budget.planned_steps * batch_size
-        trainer = Trainer(
+        trainer = (RotatedTrainer if rotated else Trainer)(
             data.flow_set(start or self.initial_members(recipes, label), data.backend),
             [recipe.learning_rate for recipe in recipes],
             [recipe.weight_decay for recipe in recipes],

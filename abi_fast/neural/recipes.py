@@ -40,11 +40,13 @@ _FOR_10_000_ROWS = (
 
 
 _TEACHERS = (
+    # Each splits the columns in its own way, and narrow ones can afford many splits.
+    Recipe(layers=8, width=16, depth=3, learning_rate=1.5e-2, weight_decay=0.08),
+    Recipe(layers=10, width=16, depth=2, learning_rate=1.5e-2, weight_decay=0.08),
     Recipe(layers=6, width=32, depth=2, learning_rate=1e-2, weight_decay=0.12),
-    Recipe(layers=4, width=32, depth=3, learning_rate=1e-2, weight_decay=0.15, regression=True),
     Recipe(layers=2, width=48, depth=3, learning_rate=1e-2, weight_decay=0.15),
 )
-_STUDENT = Recipe(layers=6, width=48, depth=3, learning_rate=6e-3, weight_decay=0.01)
+_STUDENT = Recipe(layers=8, width=32, depth=3, learning_rate=8e-3, weight_decay=0.01)
 
 
 def default_recipes(rows: int, features: int, context: int) -> list[Recipe]:

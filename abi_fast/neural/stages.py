@@ -18,9 +18,10 @@ DIFFICULTY = 0.1
 """What the best flow gains over the median one, when flows are limited by their size or steps."""
 
 MOST_TAUGHT_COLUMNS = 24
-STUDENT_BATCH = 256
-STUDENT_LENGTH = 3.5
-TUNING = Recipe(learning_rate=5e-4, weight_decay=0)
+FURTHER_LENGTH = 2
+STUDENT_BATCH = 512
+STUDENT_LENGTH = 2.5
+TUNING = Recipe(learning_rate=7e-4, weight_decay=0)
 
 
 def fit_in_stages(race: Race) -> tuple[Mixture, History]:
@@ -31,13 +32,23 @@ def fit_in_stages(race: Race) -> tuple[Mixture, History]:
     if race.training.recipes is None and race.training.epochs is None:
         losses = -first.log_densities @ data.held_out_shares
         best, mixed_loss = losses.argmin(), mix(races, data.held_out_shares, data.count)[1].loss
+        wants_rows = losses[best] - mixed_loss > DISAGREEMENT
         if first.since_best()[best] <= 2 and np.median(losses) - losses[best] > DIFFICULTY:
-            recipe = recipes[best]
-            slower = dataclasses.replace(recipe, learning_rate=recipe.learning_rate / 2)
-            races.append(race.run([slower], "training further", 3, [first.members[best]]))
-        elif losses[best] - mixed_loss > DISAGREEMENT:
+            slower = dataclasses.replace(
+                recipes[best], learning_rate=recipes[best].learning_rate / 2
+            )
+            start = [first.members[best]]
+            races.append(
+                race.run([slower], "training further", FURTHER_LENGTH, start, rotated=True)
+            )
+            wants_rows = losses[best] - _least_loss(races[-1], race) < DIFFICULTY
+        if wants_rows:
             races += _taught(race, first, best)
     return mix(races, data.held_out_shares, data.count)
+
+
+def _least_loss(checks: Checks, race: Race) -> float:
+    return -(checks.log_densities @ race.data.held_out_shares).max()
 
 
 def _taught(race: Race, first: Checks, best: int) -> list[Checks]:
@@ -51,8 +62,8 @@ def _taught(race: Race, first: Checks, best: int) -> list[Checks]:
     )
     race = dataclasses.replace(race, data=narrow)
     races = [race.run(race.recipes()[1::2], "training on fewer columns")]
-    before, after = ((one.log_densities @ data.held_out_shares).max() for one in (first, *races))
-    if after > before - DISAGREEMENT and narrow.context <= MOST_TAUGHT_COLUMNS:
+    lost = _least_loss(races[0], race) - _least_loss(first, race)
+    if lost < DIFFICULTY and narrow.context <= MOST_TAUGHT_COLUMNS:
         races += _student(race)
     for checks in races:
         checks.members = [lifted(member, matrix) for member in checks.members]
@@ -65,6 +76,6 @@ def _student(race: Race) -> list[Checks]:
     steps = round(STUDENT_LENGTH * race.training.batch_and_total(data.count)[1] / STUDENT_BATCH)
     plan = taught_rows(race, STUDENT_BATCH), Budget(steps), STUDENT_BATCH
     taught = race.run(
-        [student_recipe(data.count, data.features)], "training on its rows", plan=plan
+        [student_recipe(data.count, data.features)], "training on its rows", plan=plan, rotated=True
     )
     return [taught, race.run([TUNING], "tuning", 0.15, taught.members)]

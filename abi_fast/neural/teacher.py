@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from abi_fast.neural.ensemble import Race, mix
 from abi_fast.neural.mixture import Mixture
@@ -52,6 +53,11 @@ class _Levels:
         return table
 
 
+def _with_bounded(features: NDArray[Any]) -> NDArray[Any]:
+    """Beside each feature, about its quantile: the scale on which a simulator saw a uniform one."""
+    return np.hstack([features, 12**0.5 * (ndtr(features) - 0.5)])
+
+
 def taught_rows(race: Race, batch_size: int) -> Supply:
     """Learn the joint distribution of the race's rows, and supply draws from it."""
     data, backend = race.data, race.data.backend
@@ -67,7 +73,9 @@ def taught_rows(race: Race, batch_size: int) -> Supply:
     marginal = fitted(lambda features, contexts: (features, contexts[:, :0]), [MARGINAL], 0.15)
     recipes = teacher_recipes(data.count, data.context, data.features)
     conditional = fitted(
-        lambda features, contexts: (levels.spread(contexts, rng), features), recipes, 1
+        lambda features, contexts: (levels.spread(contexts, rng), _with_bounded(features)),
+        recipes,
+        1,
     )
     keys = (stream_key(race.seed, f"lesson {lesson}") for lesson in itertools.count())
 
@@ -77,7 +85,8 @@ def taught_rows(race: Race, batch_size: int) -> Supply:
 
     def rows(steps: int) -> TrainingRows:
         features = drawn(marginal, backend.xp.empty((-(-steps * batch_size // REUSE), 0), "f"))
-        contexts = levels.snap(backend.to_host(drawn(conditional, features)))
+        given = backend.asarray(_with_bounded(backend.to_host(features)), np.float32)
+        contexts = levels.snap(backend.to_host(drawn(conditional, given)))
         return TrainingRows(features, backend.asarray(contexts, np.float32))
 
     return Supply(rows, CHUNK_ROWS * REUSE // batch_size + 1)

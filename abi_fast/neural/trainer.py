@@ -120,8 +120,12 @@ class Trainer:
             losses=losses,
         )
 
-    def _update_calls(self, members: Array, steps: int) -> tuple[Call, Call]:
-        shared = {
+    def _update_calls(self, members: Array, steps: int) -> list[Call]:
+        weights = self.flows.weights, self.averaged.weights
+        return [self._sum_call(members), self._adam_call(members, steps, *weights)]
+
+    def _gradient_arguments(self, members: Array) -> dict[str, Any]:
+        return {
             "members": members,
             "counts": self._counts,
             "weight_stride": self.flows.largest_size,
@@ -129,20 +133,25 @@ class Trainer:
             "gradients": self._gradients,
             "squares": self._squares,
         }
-        return Call("sum_gradients", self._update_tasks, 0, **shared), Call(
+
+    def _sum_call(self, members: Array) -> Call:
+        return Call("sum_gradients", self._update_tasks, 0, **self._gradient_arguments(members))
+
+    def _adam_call(self, members: Array, steps: int, weights: Array, averages: Array) -> Call:
+        return Call(
             "adam_step",
             self._update_tasks,
             0,
-            **shared,
+            **self._gradient_arguments(members),
             schedule=self.flows.backend.asarray(self._schedule(steps), np.float32),
             member_count=len(self.flows),
             first_rate=FIRST_MOMENT_RATE,
             second_rate=SECOND_MOMENT_RATE,
             largest_norm=LARGEST_NORM,
-            weights=self.flows.weights,
+            weights=weights,
             first_moments=self._moments[0],
             second_moments=self._moments[1],
-            averages=self.averaged.weights,
+            averages=averages,
         )
 
     def _schedule(self, steps: int) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from abi_fast.backends import cpu_backend
 from abi_fast.neural.trainer import Trainer, TrainingRows
 from tests.abc import test_sieve as sieve
 from tests.neural import test_kernels as flows
+from tests.neural import test_rotated as rotated
 from tests.neural.summaries import test_network as networks
 
 pytestmark = pytest.mark.cuda
@@ -56,6 +57,12 @@ def test_sharing_a_context_changes_no_bit(gpu, shape):
 @in_both_orders
 def test_steps_match_plain_adamw(gpu):
     flows.test_steps_match_plain_adamw(gpu.for_training)
+
+
+@in_both_orders
+def test_rotations(gpu):
+    rotated.test_blocks_are_rotated_in_place_or_copied(gpu.for_training, 37, 80)
+    rotated.test_new_axes_leave_the_weights_as_they_are(gpu.for_training)
 
 
 def test_spline_edges_stay_finite_and_monotone(gpu):

@@ -22,12 +22,13 @@ def sharp(rough):
 
 
 def test_both_modes_are_sharpened_and_weighed(rough, sharp):
-    before, theta = (one.sample(100, draws=20_000, seed=1)["theta"] for one in (rough, sharp))
+    theta = sharp.sample(100, draws=20_000, seed=1)["theta"]
     assert np.mean(theta > 0) == pytest.approx(np.e / (1 + np.e), abs=0.06)
     low, median, high = np.quantile(abs(theta), [0.16, 0.5, 0.84])
     assert median == pytest.approx(10, abs=0.025)
     assert high - low == pytest.approx(0.1, rel=0.3)
-    assert stats.iqr(abs(theta)) < stats.iqr(abs(before)) / 2
+    exact = np.random.default_rng(1).normal(10, 0.05, 1_000)
+    assert sharp.log_prob(exact, 100).mean() > rough.log_prob(exact, 100).mean() + 0.05
     assert sharp.simulations == 4_000
 
 

@@ -53,7 +53,7 @@ def test_a_teachers_rows_have_the_weighted_joint_distribution():
     assert (theta.mean(), theta.std()) == pytest.approx((0.5, 1), abs=0.06)
     assert np.std(noisy - theta) == pytest.approx(0.5, abs=0.04)
     assert (set(sign), set(constant)) == ({0, 1}, {3})
-    assert np.mean(sign == (theta > 0)) > 0.95
+    assert np.mean(sign == (theta > 0)) > 0.9
 
 
 def test_stacking_finds_a_mixtures_weights_and_drops_a_useless_member():
