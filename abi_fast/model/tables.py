@@ -113,6 +113,8 @@ def as_array(values: Any) -> Array:
         return values
     if isinstance(values, np.ndarray) and hasattr(values, "mask"):
         return np.where(np.ma.getmaskarray(values), np.nan, np.asarray(values, dtype=object))
+    if str(getattr(values, "dtype", "")) == "torch.bfloat16":  # PyTorch cannot give it to NumPy.
+        values = values.float()
     try:
         array = np.asarray(on_host(values))
     except ValueError:

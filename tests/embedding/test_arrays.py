@@ -2,6 +2,7 @@
 
 import array
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -32,6 +33,9 @@ FORMS = {
     "unaligned float32": lambda values: unaligned(values.astype(np.float32)),
     "DLPack": Tensor,
     "DLPack of Fortran float32": lambda values: Tensor(np.asfortranarray(values, np.float32)),
+    "PyTorch's bfloat16": lambda values: types.SimpleNamespace(
+        dtype="torch.bfloat16", float=lambda: Tensor(values.astype(np.float32))
+    ),
     "buffer": buffer,
     "masked": np.ma.array,
     "list": np.ndarray.tolist,
