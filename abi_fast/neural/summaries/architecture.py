@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -69,6 +69,16 @@ class Perceptron:
             dense.append((lines[line + 1 : line + 1 + self.width], lines[line]))
             line += 1 + self.width
         return [*dense, (lines[line:], weights[end : end + self.outputs])]
+
+    def matrix_spans(self, offset: int) -> Iterator[tuple[int, int, int]]:
+        """As ``Architecture.matrix_spans``, for weights that start at ``offset``."""
+        line = 1 + self.inputs
+        yield offset, line, self.width
+        for _ in range(self.depth - 1):
+            yield offset + (line + 1) * self.width, self.width, self.width
+            line += 1 + self.width
+        if self.outputs:
+            yield offset + line * self.width, self.outputs, self.width
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,17 +178,23 @@ class SummaryArchitecture:
 
 @dataclasses.dataclass(frozen=True)
 class JointArchitecture(Architecture):
-    """A flow whose line of weights starts with ``reserved`` of a summary network's.
+    """A flow whose line of weights starts with those of a summary ``network``.
 
     So one optimiser clips, steps and averages both.
     """
 
-    reserved: int = 0
+    network: SummaryArchitecture | None = None
 
     @functools.cached_property
     def offsets(self) -> list[int]:
         flow = Architecture(self.features, self.context, self.width, self.depth, self.orders)
-        return [self.reserved + offset for offset in flow.offsets]
+        return [(self.network.size if self.network else 0) + offset for offset in flow.offsets]
+
+    def matrix_spans(self) -> Iterator[tuple[int, int, int]]:
+        assert self.network
+        for offset, part in zip(self.network.offsets, self.network.parts, strict=False):
+            yield from part.matrix_spans(offset)
+        yield from super().matrix_spans()
 
 
 def _padded(count: int) -> int:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Table = NDArray[Any]
 
 LEVELS = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
-LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 3, 4, 5
+LOWER_DECILE, LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 2, 3, 4, 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,9 +65,16 @@ class Description:
         yield Statistic(f"log sd of {name}", log_of(sd), is_checked=True)
         yield Statistic(f"mean of {name}", self.mean[index])
         yield Statistic(f"log robust sd of {name}", log_of(scale))
-        for level in 0, 1, 2, LOWER_QUARTILE, -2:
+        for level in 0, 1, LOWER_DECILE, LOWER_QUARTILE, -2:
             distance = settled((quantiles[:, level] - self.median[index]) / scale)
             yield Statistic(f"standardised quantile {LEVELS[level]:g} of {name}", distance)
+
+    def near_lower_edge(self, values: Table) -> Table:
+        """The first columns on a scale that magnifies their onset, even behind a few outliers."""
+        own = self.quantiles[: len(values)]
+        decile, quartile = own[..., LOWER_DECILE], own[..., LOWER_QUARTILE]
+        unit = np.where(quartile > decile, (quartile - decile) / 2, self.robust_sd[: len(values)])
+        return np.arcsinh((values - decile[..., None]) / unit[..., None], dtype=np.float32) - 1.5
 
     def scores(self, values: Table) -> Table:
         """``values`` with mean 0 and sd 1. A missing value counts as the mean."""

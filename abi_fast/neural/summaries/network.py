@@ -7,8 +7,9 @@ import numpy as np
 
 from abi_fast.backends import Array, Backend, Call
 from abi_fast.neural.flow_set import FlowSet
+from abi_fast.neural.rotated import RotatedTrainer
 from abi_fast.neural.summaries.architecture import SummaryArchitecture
-from abi_fast.neural.trainer import Trainer, TrainingRows
+from abi_fast.neural.trainer import TrainingRows
 
 KEPT_FLOATS = 2**21
 """A task keeps this many activations for the way back, and computes the rest again."""
@@ -70,7 +71,7 @@ class PlacedNetwork:
         return kept, self._gradient_scratch + kept * self._tile_floats
 
 
-class JointTrainer(Trainer):
+class JointTrainer(RotatedTrainer):
     """Of the one member of ``flows``, which has a ``JointArchitecture``, on ``TrainingSets``."""
 
     def __init__(

@@ -21,6 +21,8 @@ MOST_CORRELATED = 12
 MOST_REGRESSED = 64
 MOST_SUBSETS = 12
 
+MOST_MAGNIFIED = 4
+
 
 class Statistics:
     """The statistics that suit a layout."""
@@ -38,7 +40,7 @@ class Statistics:
     def of(
         self, block: Table, lengths: NDArray[Any], in_full: bool
     ) -> tuple[list[Statistic], list[Table]]:
-        """The statistics; and the numeric columns standardised set by set, and any spectra.
+        """The statistics; and the numeric columns standardised set by set, with onsets or spectra.
 
         Unless ``in_full``, only the first statistics, which are those of single columns.
         """
@@ -55,9 +57,14 @@ class Statistics:
             found += self._by_category(block)
             relations, series = self._relations(block, lengths, overall)
             found += relations
+            outputs = sum(column < self.layout.output_size for column in self.numeric)
+            if self.layout.trials:
+                others = overall.near_lower_edge(numeric[: min(outputs, MOST_MAGNIFIED)])
+            else:
+                others = series.spectra() if series else numeric[:0]
             numeric -= overall.median[..., None]
             numeric /= overall.robust_sd[..., None]
-            return found, [*numeric, *(series.spectra() if series else ())]
+            return found, [*numeric, *others]
 
     def _labels(self, column: int) -> Iterator[tuple[str, float]]:
         kind = self.layout.kinds[column]

@@ -31,10 +31,10 @@ from abi_fast.neural.summaries.rows import RowEncoder
 from abi_fast.neural.trainer import TrainingRows
 from abi_fast.seeds import generator, stream_key
 
-BATCH_SIZE = 128
-LEARNING_RATE = 4e-3
-ONLINE_DECAY = 0.02
-DECAY = 0.3
+BATCH_SIZE = 256
+LEARNING_RATE = 1.4e-2
+ONLINE_DECAY = 0.01
+DECAY = 0.08
 VISITS = 300_000
 """These two are for a table of 9,000 training sets, and change with the root of its size."""
 FLOW_SHAPE = 4, 32, 2
@@ -149,7 +149,7 @@ class SummaryTraining:
         architecture, rng = start.architecture, generator(stream_key(self.seed, "joint flow"))
         features, context = len(start.front.factor), architecture.head.outputs
         flow = JointArchitecture.draw(features, context, *FLOW_SHAPE, rng)
-        flow = dataclasses.replace(flow, reserved=architecture.size)
+        flow = dataclasses.replace(flow, network=architecture)
         weights = flow.initial_weights(rng)
         weights[: architecture.size] = start.weights
         return JointTrainer(

@@ -47,7 +47,7 @@ class Case:
             is_series,
         )
         flow = JointArchitecture.draw(parameters, self.architecture.head.outputs, 2, 16, 2, rng)
-        self.flow = dataclasses.replace(flow, reserved=self.architecture.size)
+        self.flow = dataclasses.replace(flow, network=self.architecture)
         self.weights = self.flow.initial_weights(rng)
         self.weights[: self.architecture.size] = self.architecture.initial_weights(0, rng)
         guide = self.architecture.dense_layers(self.weights)[0]
