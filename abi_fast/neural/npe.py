@@ -29,7 +29,7 @@ from abi_fast.neural.journal import Journal, store_and_seed
 from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.random_rows import RandomRows
-from abi_fast.neural.recipes import Recipe
+from abi_fast.neural.recipes import Recipe, default_recipes
 from abi_fast.neural.stages import fit_in_stages
 from abi_fast.neural.summaries.architecture import SummaryNetwork
 from abi_fast.neural.summaries.conditioning import SummaryConditioning
@@ -48,6 +48,9 @@ logger = logging.getLogger(__name__)
 
 TYPICAL_ROWS = 20_000
 """As many as ``Typicality`` could use."""
+
+MANY_SUMMARISED = 30_000
+"""Beyond this, a few learned summaries are not overfitted, and the first recipes suffice."""
 
 Contexts = Callable[[NDArray[Any]], NDArray[np.float32]]
 """From a table's row numbers to what the flows are given."""
@@ -165,6 +168,9 @@ def npe(
         mixture, history = online.fit_mixture(data, fresh_rows, training, flows, progress)
         simulated, failed = online.counts
     else:
+        if lengths and not recipes and data.count >= MANY_SUMMARISED:
+            few = default_recipes(data.count, data.features, data.context)[:3]
+            training = dataclasses.replace(training, recipes=few)
         mixture, history = fit_in_stages(Race(data, training, seed, progress))
         simulated, failed = len(table), int(table.failed.sum())
     if failed:

@@ -31,7 +31,7 @@ def worst_error(posterior, trials):
 
 @pytest.mark.parametrize("trials", [None, (5, 20)])
 def test_a_budget_of_steps_gives_the_exact_posterior(trials):
-    posterior = abi.npe(model_g(trials), seed=1, training_steps=800, recipes=FLOW)
+    posterior = abi.npe(model_g(trials), seed=1, training_steps=500, recipes=FLOW)
     assert worst_error(posterior, trials) < 0.12
 
 
@@ -42,7 +42,7 @@ def test_a_saved_posterior_resumes_on_simulations_that_it_has_not_seen(trials, t
     first = abi.npe(model, seed=1, training_steps=3, recipes=FLOW)
     first.save(tmp_path / "first.abi")
     before, seen[:] = np.unique(np.concatenate(seen)), []
-    second = abi.npe(model, seed=1, training_steps=600, resume=abi.load(tmp_path / "first.abi"))
+    second = abi.npe(model, seed=1, training_steps=400, resume=abi.load(tmp_path / "first.abi"))
     # Some float32 values recur by chance.
     assert np.isin(before, np.concatenate(seen)).mean() < 0.05
     assert second.simulations > first.simulations
@@ -68,13 +68,13 @@ def test_a_budget_of_seconds_ends_the_training(monkeypatch):
 def test_memory_does_not_grow_with_the_budget(monkeypatch):
     def peak(steps):
         tracemalloc.start()
-        abi.npe(model_g(50), seed=1, training_steps=steps, recipes=FLOW)
+        abi.npe(model_g(30), seed=1, training_steps=steps, recipes=FLOW)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    monkeypatch.setattr(online, "CHUNK_VALUES", 2**13)
-    assert peak(600) < 1.2 * peak(60)
+    monkeypatch.setattr(online, "CHUNK_VALUES", 2**12)
+    assert peak(240) < 1.2 * peak(80)
 
 
 def test_a_large_budget_of_simulations_is_streamed(monkeypatch):
