@@ -43,7 +43,7 @@ DEFAULT_TRIALS = 2_000_000
 """A trial is cheap, and its likelihood's error is multiplied by the number observed."""
 DEFAULT_PLAIN_TRIALS = 300_000
 HELD_OUT_NOISE = 5e-3
-"""In nats. A flow that does not overfit gains less in its last steps, which chance could undo."""
+"""Nats a unit. A flow that does not overfit gains less in its last steps, which chance can undo."""
 
 
 def nle(
@@ -170,11 +170,11 @@ class _Fitter:
             rows = coding.whole_rows(whole, known, owners * size + places % size)
             return self._encoded(parameters[owners], rows)
 
-        # A regression needs a value, and has only the ends of an interval.
-        chosen = self.training.recipes or whole_recipes(len(sample))
-        recipes = [dataclasses.replace(recipe, regression=False) for recipe in chosen]
         places = sample.where(trained_on, size)
         data = IntervalData(encode, places, None, self.training.validation, key, self.backend)
+        # A regression needs a value, and has only the ends of an interval.
+        chosen = self.training.recipes or whole_recipes(len(sample), data.context)
+        recipes = [dataclasses.replace(recipe, regression=False) for recipe in chosen]
         mixture, history = self._fit(data, recipes, key)
         return IntervalMixture(mixture.members, mixture.shares.tolist()), history
 
@@ -214,5 +214,6 @@ class _Fitter:
     ) -> tuple[Mixture, History]:
         training = dataclasses.replace(self.training, recipes=recipes)
         if len(self.sample) > AMPLE_UNITS or data.features == 1:
-            training = dataclasses.replace(training, patience=None, slack=HELD_OUT_NOISE)
+            slack = HELD_OUT_NOISE * min(len(self.sample) / data.count, 1)
+            training = dataclasses.replace(training, patience=None, slack=slack)
         return fit_mixture(data, training, key, self.progress)

@@ -18,6 +18,12 @@ _INTERVAL = (
     Recipe(layers=3, width=32, depth=3, learning_rate=8e-3, weight_decay=0.03),
     Recipe(layers=1, width=32, depth=4, learning_rate=8e-3, weight_decay=0.05),
 )
+# Each of many whole parts is given all the earlier ones, which takes a wider network.
+MANY_INPUTS = 64
+_WIDE_INTERVAL = (
+    Recipe(layers=1, width=64, depth=3, learning_rate=5e-3, weight_decay=0.05),
+    Recipe(layers=2, width=32, depth=2, learning_rate=4e-3, weight_decay=0.3),
+)
 
 
 def real_recipes(units: int, features: int, context: int) -> list[Recipe]:
@@ -32,8 +38,8 @@ def idle_recipes(units: int, features: int) -> list[Recipe]:
     return default_recipes(units, features, 0)[1:2]
 
 
-def whole_recipes(units: int) -> list[Recipe]:
-    return _for_size(_INTERVAL, units)
+def whole_recipes(units: int, context: int) -> list[Recipe]:
+    return _for_size(_WIDE_INTERVAL if context > MANY_INPUTS else _INTERVAL, units)
 
 
 def _for_size(recipes: Sequence[Recipe], units: int) -> list[Recipe]:
