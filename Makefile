@@ -67,6 +67,7 @@ demo: setup
 	$(BIN)/python examples/every_method.py
 	$(BIN)/python examples/epidemic.py
 	$(BIN)/python examples/moving_average.py
+	$(BIN)/python examples/diffusion.py
 
 # On a machine with a GPU, and with no network. docs/gpu.md lists what PYTHON must have.
 GPU_TESTS := env ABI_FAST_REQUIRE_GPU=1 $(PYTHON) -m pytest --quiet

@@ -90,19 +90,19 @@ def test_accuracy(name, axis, lengths, limits, compare_errors):
     ids=["racing", "regression", "moving_average"],
 )
 def test_sgemm(name, model, sgemm_flops, compare, monkeypatch):
-    rates, advance = [], JointTrainer.advance
+    totals, advance = np.zeros(2), JointTrainer.advance
 
     def timed(trainer, rows, end, members):
         network = trainer.network.architecture
         weights = network.work(network.longest) + trainer.flows.largest_size - network.size
         flop, start = 6 * weights * trainer.batch_size * (end - trainer.step), time.perf_counter()
         losses = advance(trainer, rows, end, members)
-        rates.append(flop / (time.perf_counter() - start))
+        totals[:] += flop, time.perf_counter() - start
         return losses
 
     monkeypatch.setattr(JointTrainer, "advance", timed)
-    abi.npe(model, 4_000, seed=1, epochs=20, recipes=SMALL_FLOW)
-    measure, ours = f"Summary network training, {name}", np.median(rates) / 1e9
+    abi.npe(model, 20_000, seed=1, epochs=20, recipes=SMALL_FLOW)
+    measure, ours = f"Summary network training, {name}", totals[0] / totals[1] / 1e9
     compare(measure, ours, "OpenBLAS sgemm", sgemm_flops / 1e9, unit="GFLOP/s", target=0.5)
 
 

@@ -31,6 +31,9 @@ class RotatedTrainer(Trainer):
     The batch should be large, since its parts are the sample from which the axes are found.
     """
 
+    least_interval = 1
+    """About the fewest steps between two sets of axes, once the training is under way."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         backend, (architecture,) = self.flows.backend, self.flows.architectures
@@ -55,8 +58,11 @@ class RotatedTrainer(Trainer):
     def advance(self, rows: TrainingRows, end: int, members: Sequence[int]) -> NDArray[np.float64]:
         first, total = self.step, np.zeros(1)
         while (start := self.step) < end:
-            self._find_axes(rows)
-            losses = super().advance(rows, min(2 * start + FIRST_STEPS, end), members)
+            stop, interval = min(2 * start + FIRST_STEPS, end), self.least_interval
+            # By the step alone, so that a resumed training does the same.
+            if start.bit_length() < stop.bit_length() or start // interval < stop // interval:
+                self._find_axes(rows)
+            losses = super().advance(rows, stop, members)
             total += losses * (self.step - start)
         back = self._rotation(self._out_of, self._rotated[1], self.averaged.weights)
         self.flows.backend.launch(back)
@@ -92,7 +98,7 @@ class RotatedTrainer(Trainer):
             sample = sample.reshape(len(offsets), -1, lines, width)
             pair[0] = MEMORY * pair[0] + (sample @ sample.mT).sum(axis=1)
             pair[1] = MEMORY * pair[1] + (sample.mT @ sample).sum(axis=1)
-            left, right = (np.linalg.eigh(one)[1] for one in pair)
+            left, right = map(_principal_axes, pair)
             axes.append([left.mT, right])
             changes.append([left.mT @ old_left.mT, old_right.mT @ right])
         self._covariances[:], self._into[:] = self._packed(covariances), self._packed(axes)
@@ -116,3 +122,10 @@ class RotatedTrainer(Trainer):
             left, right = np.hsplit(own.reshape(len(offsets), -1), [lines**2])
             pairs.append([left.reshape(-1, lines, lines), right.reshape(-1, width, width)])
         return pairs
+
+
+def _principal_axes(covariances: NDArray[Any]) -> NDArray[Any]:
+    from scipy.linalg import eigh
+
+    # The other drivers wake OpenBLAS's threads, which then spin on the cores that train.
+    return np.array([eigh(one, driver="ev", check_finite=False)[1] for one in covariances])

@@ -102,12 +102,10 @@ class Summariser {
     Index tile = 0;
     for (int member = 0; member < count; ++member) {
       RowRange range = rows_of(set_of(member));
-      const RowRange next_set = rows_of(set_of(int(smaller(member + 1, count - 1))));
+      const Index next_set = rows_of(set_of(int(smaller(member + 1, count - 1)))).origin;
       for (; range.first < range.length; range.first += tile_rows) {
-        const RowRange next_tile{range.origin, range.length, range.first + tile_rows};
-        fetch(next_tile.first < range.length ? next_tile : next_set);
         const Record record = record_of(tile++);
-        run_rows(record, member, range);
+        run_rows(record, member, range, next_set - range.origin);
         pool(record, range);
       }
       for_each_item(pooled,
@@ -135,7 +133,7 @@ class Summariser {
       for (RowRange range = rows_of(set_of(member)); range.first < range.length;
            range.first += tile_rows) {
         const Record record = record_of(tile);
-        if (tile++ >= kept_tiles_) run_rows(record, member, range);
+        if (tile++ >= kept_tiles_) run_rows(record, member, range, 0);
         multiply(row_back_.by_units, {}, by_pooled, record.profiles, width, net_.profiles,
                  range.rows());
         hidden_backward(net_.row, record.room, row_back_, record.taps, row_gradient, false,
@@ -171,14 +169,6 @@ class Summariser {
     return {sets_.spans[2 * set], sets_.spans[2 * set + 1], 0};
   }
 
-  // Sets come in a random order, from a table far larger than the caches.
-  ABI_FUNCTION void fetch(RowRange range) const {
-    const int channels = net_.taps[3 * (net_.tap_count - 1)] + 1;
-    for_each_cell(channels, range.rows() + row_unit, [&](int channel, int row) {
-      prefetch(sets_.channels + channel * sets_.channel_stride + range.origin + range.first + row);
-    });
-  }
-
   // Adds the tile's share of each profile's averages to sums_.
   ABI_FUNCTION void pool(const Record& record, RowRange range) const {
     const int width = net_.row.width, rows = range.rows();
@@ -194,19 +184,21 @@ class Summariser {
     add_row_sums(sums_, range.first == 0, units, width, rows);
   }
 
-  ABI_FUNCTION void run_rows(const Record& record, int member, RowRange range) const {
-    load_taps(record.taps, range);
+  ABI_FUNCTION void run_rows(const Record& record, int member, RowRange range, Index ahead) const {
+    load_taps(record.taps, range, ahead);
     load_positions(record, range);
     hidden_forward<for_gradient>(net_.row, record.room, {shifts_.at(0, member), tile_stride, false},
                                  record.taps, 0, range.rows());
   }
 
-  // Rows before the set's start count as zero, so that nothing of another set is seen.
-  ABI_FUNCTION void load_taps(Tile taps, RowRange range) const {
+  // Rows before the set's start count as zero, so that nothing of another set is seen. Sets come in
+  // a random order from a table far larger than the caches, so the rows `ahead` are prefetched.
+  ABI_FUNCTION void load_taps(Tile taps, RowRange range, Index ahead) const {
     for_each_cell(net_.tap_count, range.rows(), [&](int tap, int row) {
       const int* plan = net_.taps + 3 * tap;
       const Index first = range.first + row;
       const float* values = sets_.channels + plan[0] * sets_.channel_stride + range.origin + first;
+      prefetch(values + ahead);
       Float sum{};
       for (int lag = plan[1]; lag < plan[1] + plan[2]; ++lag) {
         sum += lane_offsets() + int(first) >= lag ? load(values - lag) : Float{};

@@ -74,6 +74,9 @@ class PlacedNetwork:
 class JointTrainer(RotatedTrainer):
     """Of the one member of ``flows``, which has a ``JointArchitecture``, on ``TrainingSets``."""
 
+    # Fresh simulations of long data sets last only a few steps.
+    least_interval = 100
+
     def __init__(
         self,
         network: PlacedNetwork,
