@@ -39,12 +39,23 @@ def fit_in_stages(race: Race) -> tuple[Mixture, History]:
             )
             start = [first.members[best]]
             races.append(
-                race.run([slower], "training further", FURTHER_LENGTH, start, rotated=True)
+                race.run(
+                    [slower],
+                    "training further",
+                    FURTHER_LENGTH * _growth(race),
+                    start,
+                    rotated=True,
+                )
             )
             wants_rows = losses[best] - _least_loss(races[-1], race) < DIFFICULTY
         if wants_rows:
             races += _taught(race, first, best)
     return mix(races, data.held_out_shares, data.count)
+
+
+def _growth(race: Race) -> float:
+    """A larger table leaves more to be gained from steps."""
+    return min(max(race.data.count / 9_000, 1) ** 0.3, 2)
 
 
 def _least_loss(checks: Checks, race: Race) -> float:
@@ -73,7 +84,12 @@ def _taught(race: Race, first: Checks, best: int) -> list[Checks]:
 def _student(race: Race) -> list[Checks]:
     """A flow trained on a teacher's rows, and then briefly on the real ones."""
     data = race.data
-    steps = round(STUDENT_LENGTH * race.training.batch_and_total(data.count)[1] / STUDENT_BATCH)
+    steps = round(
+        STUDENT_LENGTH
+        * _growth(race)
+        * race.training.batch_and_total(data.count)[1]
+        / STUDENT_BATCH
+    )
     plan = taught_rows(race, STUDENT_BATCH), Budget(steps), STUDENT_BATCH
     taught = race.run(
         [student_recipe(data.count, data.features)], "training on its rows", plan=plan, rotated=True

@@ -25,21 +25,34 @@ def _learned(train, sample, task, simulations, observations):
     return {"draws": draws, "seconds": seconds, "cpu_seconds": cpu_seconds}
 
 
+def focus(task, simulations, observations):
+    """A fifth of the budget from the prior, and the rest for each observation alone."""
+    table = abi.Simulations(task.prior(), *task.table(simulations // 5))
+    rough, model = abi.npe(table, seed=1), task.model()
+
+    def sharp_draws(observed, seed):
+        sharp = rough.focus(model, observed, simulations - len(table), seed, earlier=table)
+        return sharp.sample(observed, DRAWS, seed)
+
+    return _one_by_one(sharp_draws, observations, np.asarray)
+
+
 def rejection(task, simulations, observations):
     table = abi.Simulations(task.prior(), *task.table(simulations))
-    return _abc(partial(abi.rejection, table, keep=100), observations)
+    return _one_by_one(partial(abi.rejection, table, keep=100), observations, _smoothed)
 
 
 def smc_abc(task, simulations, observations):
-    return _abc(partial(abi.smc_abc, task.model(), simulations=simulations), observations)
+    method = partial(abi.smc_abc, task.model(), simulations=simulations)
+    return _one_by_one(method, observations, _smoothed)
 
 
-def _abc(method, observations):
+def _one_by_one(method, observations, as_draws):
     """The times are those of one observation."""
     start, start_cpu = time.perf_counter(), time.process_time()
     found = [np.asarray(method(observed, seed=1)) for observed in observations]
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
-    draws = np.stack([_smoothed(particles) for particles in found])
+    draws = np.stack([as_draws(one) for one in found])
     return {
         "draws": draws,
         "seconds": seconds / len(found),
@@ -77,6 +90,7 @@ def peer(function, task, simulations, observations):
 METHODS = {
     "npe": partial(_learned, abi.npe, abi.Posterior.sample_many),
     "nle": partial(_learned, abi.nle, abi.mcmc_many),
+    "focus": focus,
     "rejection": rejection,
     "smc_abc": smc_abc,
     "sbi_npe": partial(peer, "sbi_npe.infer"),

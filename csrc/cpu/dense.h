@@ -20,7 +20,7 @@ struct Product {
   int inputs;
 };
 
-template <int outputs, int vectors>
+template <bool in_pairs, int outputs, int vectors>
 ABI_FUNCTION void multiply_block(const Product& product, int first_output, int column) {
   const Start start = product.start;
   Float sums[outputs][vectors];
@@ -48,7 +48,7 @@ ABI_FUNCTION void multiply_block(const Product& product, int first_output, int c
       const Float factor = splat(factors[output * output_stride]);
       ABI_UNROLL
       for (int vector = 0; vector < vectors; ++vector)
-        sums[output][vector] += factor * values[vector];
+        add_product<in_pairs>(sums[output][vector], factor, values[vector]);
     }
     factors += product.matrix.input_stride;
     in += product.in_stride;
@@ -65,31 +65,32 @@ ABI_FUNCTION void multiply_block(const Product& product, int first_output, int c
 }
 
 // Some outputs across all columns, in the widest blocks that fit.
-template <int outputs, int vectors = block_vectors>
+template <bool in_pairs, int outputs, int vectors = block_vectors>
 __attribute__((noinline)) void multiply_strip(const Product& shared, int first_output, int column,
                                               int columns) {
   const Product product = shared;
   for (; column + vectors * lane_count <= columns; column += vectors * lane_count) {
-    multiply_block<outputs, vectors>(product, first_output, column);
+    multiply_block<in_pairs, outputs, vectors>(product, first_output, column);
   }
   if constexpr (vectors * lane_count > row_unit) {
     if (column < columns)
-      multiply_strip<outputs, vectors / 2>(shared, first_output, column, columns);
+      multiply_strip<in_pairs, outputs, vectors / 2>(shared, first_output, column, columns);
   }
 }
 
-template <int most = block_outputs>
+template <bool in_pairs, int most = block_outputs>
 ABI_FUNCTION void multiply_outputs(const Product& product, int first, int count, int columns) {
-  if (count == most) return multiply_strip<most>(product, first, 0, columns);
-  if constexpr (most > 1) multiply_outputs<most - 1>(product, first, count, columns);
+  if (count == most) return multiply_strip<in_pairs, most>(product, first, 0, columns);
+  if constexpr (most > 1) multiply_outputs<in_pairs, most - 1>(product, first, count, columns);
 }
 
 // Strips are of even height, since a last one of a single output would wait on its own sums.
+template <bool in_pairs = false>
 ABI_ROUTINE void run_product(const Product& product, int outputs, int columns) {
   int first = 0;
   for (int strips = (outputs + block_outputs - 1) / block_outputs; strips > 0; --strips) {
     const int count = (outputs - first) / strips;
-    multiply_outputs(product, first, count, columns);
+    multiply_outputs<in_pairs>(product, first, count, columns);
     first += count;
   }
 }

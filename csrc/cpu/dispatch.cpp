@@ -41,6 +41,10 @@ std::vector<std::string> instruction_sets() {
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
     names.push_back("avx512");
+    // Its products have been seen to gain only on AMD's processors, so it comes first only there.
+    if (__builtin_cpu_supports("avx512bf16")) {
+      names.insert(__builtin_cpu_is("amd") ? names.begin() : names.end(), "avx512bf16");
+    }
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.push_back("avx2");
   names.push_back("baseline");

@@ -202,6 +202,15 @@ struct KeepSubnormals {};
 
 #endif
 
+// With `in_pairs`, each lane of a and b is two bfloat16, and the sum gains both their products.
+template <bool in_pairs>
+ABI_FUNCTION void add_product(Float& sum, Float a, Float b) {
+#ifdef __AVX512BF16__
+  if constexpr (in_pairs) sum = _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#endif
+  if constexpr (!in_pairs) sum += a * b;
+}
+
 // From lane_count lines of four floats to four lines of lane_count.
 ABI_FUNCTION void transpose_four_columns(const float* in, int in_stride, float* out, int stride) {
   Float lines[4];

@@ -114,11 +114,12 @@ ABI_ROUTINE void hidden_backward(const Perceptron& net, const Activations& room,
     if (layer > 0) {
       const Index bias = net.hidden_bias(layer);
       add_row_sums(gradient + bias, fresh, by_sums, width, rows);
-      multiply(by_units, by_units.as_start(), {net.weights + bias + width, 1, width}, by_sums,
-               width, width, rows);
-      add_outer_products(gradient + bias + width, fresh, by_sums, width, room.units_of(layer - 1),
-                         width, rows, back.spare);
+      multiply_roughly(by_units, by_units.as_start(), net.weights + bias + width, by_sums, width,
+                       width, rows, back.spare);
+      add_outer_products_roughly(gradient + bias + width, fresh, by_sums, width,
+                                 room.units_of(layer - 1), width, rows, back.spare);
     } else {
+      // Exactly, since what the inputs tell may lie in their small differences.
       add_outer_products(gradient + width, fresh, input, net.inputs, by_sums, width, rows,
                          back.spare);
     }
@@ -132,10 +133,10 @@ ABI_ROUTINE void perceptron_backward(const Perceptron& net, const Activations& r
                                      float* gradient, bool fresh, int rows) {
   const int width = net.width;
   add_row_sums(gradient + net.output_bias(), fresh, by_output, net.outputs, rows);
-  multiply(back.by_units, {}, {net.weights + net.output_lines(), 1, width}, by_output, width,
-           net.outputs, rows);
-  add_outer_products(gradient + net.output_lines(), fresh, by_output, net.outputs,
-                     room.units_of(net.depth - 1), width, rows, back.spare);
+  multiply_roughly(back.by_units, {}, net.weights + net.output_lines(), by_output, width,
+                   net.outputs, rows, back.spare);
+  add_outer_products_roughly(gradient + net.output_lines(), fresh, by_output, net.outputs,
+                             room.units_of(net.depth - 1), width, rows, back.spare);
   hidden_backward(net, room, back, input, gradient, fresh, rows);
   add_row_sums(gradient, fresh, back.by_sums, width, rows);
 }

@@ -9,6 +9,9 @@
 //       out[c] += sum over r of tile[c][r]
 //
 // `fresh` takes out to be zero, whatever it holds. `spare` has spare_floats(width) floats.
+//
+// The rough products may round their factors to 8 bits. They are for gradients, in which a batch's
+// own noise is far greater. In multiply_roughly(), matrix(o, i) is lines[i * width + o].
 #pragma once
 
 #include "math/block.h"
@@ -38,8 +41,24 @@ struct Start {
 #else
 #include "cpu/dense.h"
 #endif
+#ifdef __AVX512BF16__
+#include "cpu/rough.h"
+#endif
 
 namespace abi_fast::ABI_TARGET {
+
+#ifndef __AVX512BF16__
+ABI_FUNCTION void multiply_roughly(float* out, Start start, const float* lines, const float* in,
+                                   int width, int inputs, int rows, float*) {
+  multiply(out, start, {lines, 1, width}, in, width, inputs, rows);
+}
+
+ABI_FUNCTION void add_outer_products_roughly(float* out, bool fresh, const float* left, int count,
+                                             const float* right, int width, int rows,
+                                             float* spare) {
+  add_outer_products(out, fresh, left, count, right, width, rows, spare);
+}
+#endif
 
 struct Tile {
   float* data;

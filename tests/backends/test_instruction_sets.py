@@ -22,7 +22,7 @@ def test_an_instruction_set_that_cannot_run_is_refused(monkeypatch):
 
 @pytest.mark.skipif("baseline" not in _native.instruction_sets(), reason="one instruction set")
 @pytest.mark.skipif(not BUILD.is_dir(), reason="needs the object files of `make setup`")
-@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize("target", ["avx2", "avx512", "avx512bf16"])
 def test_no_code_leaks_out_of_its_instruction_sets_namespace(target):
     objects = list(BUILD.glob(f"**/*_{target}.dir/**/*.o"))
     assert objects

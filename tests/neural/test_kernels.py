@@ -74,6 +74,11 @@ class Case:
         return self.backend.to_host(losses).sum(), parts.sum(axis=0, dtype=np.float64)
 
 
+def gradient_error(backend):
+    """Relative, and greater where the factors are rounded to bfloat16."""
+    return 2e-2 if getattr(backend, "instruction_set", "").endswith("bf16") else 2e-3
+
+
 def check_values(case):
     density, noise = case.forward(case.x, case.context)
     expected_density, expected_noise = case.expected()
@@ -118,7 +123,10 @@ def test_gradient_matches_finite_differences(backend, shape):
                     case.expected(case.weights - step)[0] - case.expected(case.weights + step)[0]
                 )
                 error = gradient @ step - np.mean(row_weights * change) / 2
-                assert abs(error) <= 2e-11 * np.linalg.norm(gradient[indices]) + 1e-13
+                assert (
+                    abs(error)
+                    <= 1e-8 * gradient_error(backend) * np.linalg.norm(gradient[indices]) + 1e-13
+                )
     assert np.count_nonzero(~unused) == case.architecture.n_weights
     assert not gradient[unused].any()
 

@@ -19,6 +19,7 @@ from abi_fast.neural.summaries.architecture import (
 )
 from abi_fast.neural.summaries.network import JointTrainer, PlacedNetwork, TrainingSets
 from abi_fast.neural.summaries.rows import MARGIN
+from tests.neural.test_kernels import gradient_error
 from tests.reference import flow as flow_reference
 from tests.reference import summary_network as reference
 
@@ -131,7 +132,8 @@ def test_gradient_matches_finite_differences(backend, shape):
         direction = np.zeros(len(gradient))
         direction[block] = case.rng.normal(size=block.shape) / block.size**0.5
         ends = [case.expected_loss(case.weights + step * direction) for step in (-1e-6, 1e-6)]
-        assert gradient @ direction == pytest.approx((ends[1] - ends[0]) / 2e-6, rel=2e-3, abs=2e-5)
+        error = gradient @ direction - (ends[1] - ends[0]) / 2e-6
+        assert abs(error) <= gradient_error(backend) * np.mean(gradient[block] ** 2) ** 0.5 + 2e-5
 
 
 @pytest.mark.parametrize("kept_floats", [0, 60_000])
