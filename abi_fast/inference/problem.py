@@ -19,6 +19,8 @@ from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 POINT, LOG_PRIOR, LOG_LIKELIHOOD = slice(0, -2), -2, -1
 
 MOST_PARAMETERS = 200
+EXACT_PARTICLES = 4_000
+"""A mode gets particles by its volume, and an exact likelihood can have very small ones."""
 
 
 class ConvergenceError(RuntimeError):
@@ -80,10 +82,13 @@ class Setting:
         if self.is_strict:
             likelihood.check_prior(self.as_own(self.space.examples))
         effort = FRUGAL if likelihood.is_simulated else THOROUGH
+        budget = effort.budget if budget is None else whole_number("budget", budget)
+        particles = usual = effort.particles * max(prior.size, 10) // 10
+        if likelihood.is_exact:
+            particles = max(usual, min(EXACT_PARTICLES, budget // 100))
+        growth = effort.most_growth * usual // particles
         self.effort = dataclasses.replace(
-            effort,
-            particles=effort.particles * max(prior.size, 10) // 10,
-            budget=effort.budget if budget is None else whole_number("budget", budget),
+            effort, particles=particles, most_growth=growth, budget=budget
         )
 
     def as_own(self, parameters: Array) -> Array:

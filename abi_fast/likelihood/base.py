@@ -46,6 +46,7 @@ class Likelihood(ABC):
 
     prior: Prior
     is_simulated = False
+    is_exact = False
 
     def log_prob(
         self,

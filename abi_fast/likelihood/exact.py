@@ -36,6 +36,8 @@ def exact_likelihood(prior: Prior, f: Callable[..., Any]) -> Likelihood:
 
 
 class ExactLikelihood(Likelihood):
+    is_exact = True
+
     def __init__(self, prior: Prior, f: Callable[..., Any]) -> None:
         if not isinstance(prior, Prior) or not callable(f):
             raise ValueError(

@@ -66,16 +66,17 @@ def test_two_modes_have_their_weights_and_evidence(prior, share):
 
 def test_modes_of_unlike_widths_in_five_dimensions():
     def log_likelihood(x, theta):
-        narrow = normal_log_density(theta, 2, 0.2).sum(axis=1)
+        narrow = normal_log_density(theta, 2, 0.25).sum(axis=1)
         return np.logaddexp(np.log(0.3) + narrow, np.log(0.7) + wide(theta))
 
     def wide(theta):
         return normal_log_density(theta, -2, 0.5).sum(axis=1)
 
     likelihood = exact(abi.Prior(theta=abi.Uniform(-5, 5, size=5)), log_likelihood)
-    draws = abi.mcmc(likelihood, 0, 4_000, seed=1)
-    assert (draws["theta"][:, 0] > 0).mean() == pytest.approx(0.3, abs=0.03)
-    assert draws.log_evidence == pytest.approx(-5 * np.log(10), abs=0.1)
+    for seed in range(5):
+        draws = abi.mcmc(likelihood, 0, 4_000, seed)
+        assert (draws["theta"][:, 0] > 0).mean() == pytest.approx(0.3, abs=0.03)
+        assert draws.log_evidence == pytest.approx(-5 * np.log(10), abs=0.1)
 
 
 @pytest.mark.parametrize(
