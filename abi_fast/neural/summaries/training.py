@@ -37,6 +37,8 @@ ONLINE_DECAY = 0.01
 DECAY = 0.08
 VISITS = 300_000
 """These two are for a table of 9,000 training sets, and change with the root of its size."""
+FEW_SETS = 50_000
+"""Fewer are seen so often that they need more decay still."""
 FLOW_SHAPE = 4, 32, 2
 """Layers, width and depth."""
 
@@ -102,10 +104,8 @@ class SummaryTraining:
         else:
             sets = place(self._training)
             budget = Budget(_steps_for(start.architecture, len(sets), epochs))
-            supply, decay = (
-                Supply(lambda _: sets, budget.planned_steps),
-                DECAY * (9_000 / len(sets)) ** 0.5,
-            )
+            supply = Supply(lambda _: sets, budget.planned_steps)
+            decay = DECAY * (9_000 / len(sets) * max(FEW_SETS / len(sets), 1)) ** 0.5
         trainer = self._trainer(start, learning_rate, decay, budget.planned_steps)
         held_out = place(self.held_out)
         shares = np.ones(len(held_out)) if self.weights is None else self.weights[self.held_out]
