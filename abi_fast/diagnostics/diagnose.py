@@ -67,7 +67,7 @@ def diagnose(
     fits_in_memory("the report", (16 * count + 2 * draws) * prior.size)
     # Another stream than npe's, so that one seed for both does not repeat the training data.
     key = stream_key(resolve_seed(seed), "diagnose")
-    if hasattr(posterior, "on_its_region") and isinstance(model, Model):
+    if hasattr(posterior, "on_its_region"):
         posterior, model = posterior.on_its_region(model, count, key)
     rng = generator(stream_key(key, "ties"))
     units = units_of(prior.sample(200, stream_key(key, "units")))

@@ -121,6 +121,10 @@ class Prior:
             yield slice(start, start + support.size), support
             start += support.size
 
+    def name_at(self, column: int) -> str:
+        """The parameter that a column of a table belongs to."""
+        return next(name for name, at in self.slices.items() if column < at.stop)
+
     def labels(self, name: str) -> tuple[Label, ...]:
         """The strings that ``name`` can be, or nothing if it is a number."""
         support = self._source.supports[name][0]

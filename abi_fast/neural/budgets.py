@@ -50,6 +50,8 @@ def online_training(
     """``None`` for training on a table."""
     if not isinstance(resume, Posterior | None):
         raise TypeError(f"resume takes a Posterior, not {type(resume).__name__}")
+    if hasattr(resume, "on_its_region"):
+        raise ValueError("a focused posterior cannot resume on the whole prior: focus it again")
     simulations, steps, seconds = limits
     allows_online = isinstance(model, Model) and not (training.epochs or training.validation)
     if steps is None and seconds is None and resume is None:

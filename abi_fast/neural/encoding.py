@@ -28,7 +28,7 @@ def continuous_supports(
         raise ValueError(f"supports has {listed(unknown)}, but the prior has {listed(prior.names)}")
     supports: list[Support] = []
     for columns, support in prior.placed_supports():
-        name = next(name for name, at in prior.slices.items() if columns.start < at.stop)
+        name = prior.name_at(columns.start)
         if not isinstance(support, Interval | Simplex):
             raise ValueError(
                 f"{method} needs continuous parameters, and {name!r} is discrete. "

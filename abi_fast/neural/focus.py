@@ -11,15 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast import storage
-from abi_fast.backends import Device
-from abi_fast.checks import whole_number
+from abi_fast.backends import Device, backend_for
+from abi_fast.checks import fits_in_memory, whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
+from abi_fast.model.origins import opened
 from abi_fast.model.simulations import Simulations
+from abi_fast.model.supports import Interval
 from abi_fast.neural.conditioning import Outside
 from abi_fast.neural.npe import npe
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.region import Region
+from abi_fast.progress import progress_bar
 from abi_fast.seeds import stream_key
 
 LEAST_A_ROUND = 100
@@ -40,9 +43,12 @@ class FocusedPosterior(Posterior):
         return super()._screen(datasets, outside)
 
     def on_its_region(
-        self, model: Model, simulations: int, seed: int
+        self, model: Model | Simulations, simulations: int, seed: int
     ) -> tuple[Posterior, Simulations]:
         """The same network for any data, and fresh simulations from the truncated prior."""
+        if not isinstance(model, Model):
+            raise ValueError("a focused posterior is checked on its own region: give its Model")
+        _require_own_model(self, model, "the model")
         return _unfocused(self), _simulate(model, self._region, simulations, seed)
 
     def to_saved(self) -> storage.Saved:
@@ -81,22 +87,20 @@ def focus(
     simulations: int,
     seed: int,
     rounds: int | None,
-    earlier: Simulations | None,
+    earlier: Simulations | storage.PathLike | None,
     progress: bool | None,
     device: Device,
 ) -> FocusedPosterior:
-    _require_own_model(posterior, model)
+    _require_own_model(posterior, model, "the model")
     simulations = whole_number("simulations", simulations, LEAST_A_ROUND)
     rounds = min(simulations // USUAL_A_ROUND or 1, MOST_ROUNDS) if rounds is None else rounds
     rounds = whole_number("rounds", rounds, high=simulations // LEAST_A_ROUND)
-    if earlier is not None:
-        _require_own_model(posterior, earlier)
-        if earlier.importance_weights() is not None:
-            raise ValueError("earlier= must be a table from the prior, not from a proposal")
+    fits_in_memory("the table", simulations * (model.prior.size + observed.values.size))
+    table = None if earlier is None else _earlier_table(posterior, earlier)
     posterior._screen(observed, "raise")
     observed = Datasets(observed.values.copy(), observed.offsets, observed.context.copy())
     region = posterior._region if isinstance(posterior, FocusedPosterior) else Region(observed)
-    table, latest, failed = earlier, _unfocused(posterior), posterior.failed
+    latest, failed, supports = _unfocused(posterior), posterior.failed, _own_supports(posterior)
     for index, count in enumerate(np.diff(np.linspace(0, simulations, rounds + 1).round())):
         key = stream_key(seed, f"round {len(region.posteriors)}")
         region = region.narrowed(latest, key)
@@ -107,11 +111,34 @@ def focus(
         )
         # An early round only has to bound the next, for which the first stage of training will do.
         epochs = None if index == rounds - 1 else max(round(70 * (9_000 / len(table)) ** 0.35), 1)
-        latest = npe(table, seed=key, epochs=epochs, progress=progress, device=device)
+        latest = npe(
+            table, seed=key, epochs=epochs, supports=supports, progress=progress, device=device
+        )
     total = dataclasses.replace(
         latest, simulations=posterior.simulations + simulations, failed=failed
     )
     return FocusedPosterior(**_fields(total), _region=region)
+
+
+def _earlier_table(posterior: Posterior, earlier: Simulations | storage.PathLike) -> Simulations:
+    table = opened(earlier, None, None)
+    if not isinstance(table, Simulations):
+        raise TypeError(f"earlier takes Simulations or a store's path, not {type(table).__name__}")
+    _require_own_model(posterior, table, "earlier=")
+    if table.importance_weights() is not None:
+        raise ValueError("earlier= must be a table from the prior, not from a proposal")
+    return table
+
+
+def _own_supports(posterior: Posterior) -> dict[str, tuple[float, float]]:
+    """The ``supports=`` that it was trained with."""
+    prior = posterior.prior
+    pairs = zip(prior.placed_supports(), posterior._parameters.unbounding.supports, strict=True)
+    return {
+        prior.name_at(columns.start): (own.low, own.high)
+        for (columns, usual), own in pairs
+        if own != usual and isinstance(own, Interval)
+    }
 
 
 def _simulate(
@@ -122,10 +149,15 @@ def _simulate(
     progress: bool | None = None,
     device: Device = None,
 ) -> Simulations:
-    given = model.prior.as_inputs(region.sample(count, stream_key(seed, "region")))
-    table = model.simulate(count, seed, given, progress, device)
+    """With the observation's own length, covariates and context, as no others will be asked for."""
+    parameters = region.sample(model.prior, count, stream_key(seed, "region"))
+    placed, key, parts = model.on(backend_for(device)), stream_key(seed, "simulator"), []
+    with progress_bar(count, "simulating", " data sets", progress) as bar:
+        for _, _, datasets in placed.simulate_ranges(key, 0, parameters, like=region.observed):
+            parts.append(datasets)
+            bar.update(len(datasets))
     return Simulations.of_datasets(
-        model.prior, table.parameters, table.datasets, model.layout, is_trusted=True
+        model.prior, parameters, Datasets.joined(parts), model.layout, is_trusted=True
     )
 
 
@@ -143,11 +175,15 @@ def _unfocused(posterior: Posterior) -> Posterior:
     return Posterior(**_fields(posterior))
 
 
-def _require_own_model(posterior: Posterior, source: Model | Simulations) -> None:
+def _require_own_model(posterior: Posterior, source: Model | Simulations, what: str) -> None:
     if source.prior.to_json() != posterior.prior.to_json():
-        raise ValueError(f"the posterior is for {posterior.prior}, not for {source.prior}")
-    if source.layout.columns != posterior.layout.columns:
-        raise ValueError("the posterior was trained on data with other columns")
+        raise ValueError(f"the posterior is for {posterior.prior}, and {what} has {source.prior}")
+    ours, theirs = (
+        {**one.layout.to_json(), "columns": one.layout.columns} for one in (posterior, source)
+    )
+    for name in "trials", "steps", "covariates", "context", "columns":
+        if ours[name] != theirs[name]:
+            raise ValueError(f"the posterior and {what} differ in their {name}")
 
 
 def _same(first: NDArray[Any], second: NDArray[Any]) -> bool:

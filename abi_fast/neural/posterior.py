@@ -269,7 +269,7 @@ class Posterior:
         *,
         context: Any = None,
         rounds: int | None = None,
-        earlier: Simulations | None = None,
+        earlier: Simulations | storage.PathLike | None = None,
         progress: bool | None = None,
         device: Device = None,
         executor: Any = None,
@@ -278,10 +278,12 @@ class Posterior:
         """A sharper posterior for ``observed`` alone, from ``simulations`` more near it.
 
         Each of ``rounds`` simulates from the prior truncated to where the last posterior lay, and
-        reuses the simulations that fall there: those of a table ``earlier`` too.
+        reuses the simulations that fall there: those of a table or store ``earlier`` too.
         """
         from abi_fast.neural.focus import focus
 
+        if not isinstance(model, Model):
+            raise TypeError(f"focus simulates, so it takes a Model, not {type(model).__name__}")
         read = self.layout.read_one(observed, context)
         model, seed = model.using(executor, workers), resolve_seed(seed)
         return focus(self, model, read, simulations, seed, rounds, earlier, progress, device)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.model.datasets import Datasets
+from abi_fast.model.prior import Prior
 from abi_fast.seeds import generator, stream_key
 from abi_fast.transforms import Unbounding
 
@@ -47,16 +48,19 @@ class Region:
             inside[inside] = self._log_density(posterior, table[inside]) >= floor
         return inside
 
-    def sample(self, count: int, seed: int) -> Table:
-        """From the prior within the region: by rejection if that is quick, or else by MCMC."""
-        prior, key = self.posteriors[-1].prior, stream_key(seed, "prior")
+    def sample(self, prior: Prior, count: int, seed: int) -> Table:
+        """From ``prior`` within the region: by rejection if that is quick, or else by MCMC.
+
+        A loaded posterior's own prior would not do, as it has lost any sampler.
+        """
+        key = stream_key(seed, "prior")
         kept, drawn = [np.empty((0, prior.size))], 0
         while (found := sum(map(len, kept))) < count:
             if drawn and (found + 1) / drawn < (
                 0.01 if prior.has_density else count / MOST_PRIOR_DRAWS
             ):
                 if prior.has_density:
-                    return self._walk(count, seed)
+                    return self._walk(prior, count, seed)
                 raise ValueError(
                     f"only {found:,} of {drawn:,} draws from the prior are near this posterior. "
                     "Give Prior.from_sampler a log_prob=, so that they can be found"
@@ -66,13 +70,13 @@ class Region:
             drawn += len(table)
         return np.vstack(kept)[:count]
 
-    def _walk(self, count: int, seed: int) -> Table:
+    def _walk(self, prior: Prior, count: int, seed: int) -> Table:
         """Importance resampling of the posterior's draws, then differential evolution.
 
         That is ter Braak's (2006) Metropolis move, whose full-length steps jump between modes.
         """
         posterior, rng = self.posteriors[-1], generator(stream_key(seed, "walk"))
-        prior, chains = posterior.prior, max(count + count % 2, 1_000)
+        chains = max(count + count % 2, 1_000)
         unbounding = Unbounding(prior.supports)
 
         def log_target(free: Table) -> Table:
