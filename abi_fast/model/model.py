@@ -19,7 +19,7 @@ from abi_fast.model.layout import DataLayout
 from abi_fast.model.plan import Plan, read_given
 from abi_fast.model.prior import Prior
 from abi_fast.model.scipy_distribution import keyed_uniforms
-from abi_fast.model.simulations import Simulations
+from abi_fast.model.simulations import Simulations, restored_limits
 from abi_fast.model.simulators import as_simulator
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed, named_columns
@@ -295,7 +295,10 @@ class Model:
         if source is None:
             return np.empty((offsets[-1], 0))
         if like is not None:
-            return np.tile(like.values[:, -len(source.columns) :].astype(np.float64), (count, 1))
+            own = like.values[:, -len(source.columns) :].astype(np.float64)
+            if like.values.dtype == np.float32 and isinstance(source, Prior):
+                own = restored_limits(source, own)
+            return np.tile(own, (count, 1))
         if isinstance(source, Design):
             return source.table[positions_within(offsets)]
         # Each data set owns a stretch of the stream that is long enough for the longest.

@@ -52,7 +52,7 @@ class Simulations:
         declared = Declarations.checked(prior, outputs, trials, steps, covariates, context)
         if proposal is not None and getattr(proposal, "shapes", None) != prior.shapes:
             raise ValueError(f"proposal must be a Prior of {listed(prior.columns)}, not {proposal}")
-        table = _restored_limits(prior, parameter_table(prior, parameters))
+        table = restored_limits(prior, parameter_table(prior, parameters))
         layout = _layout_of(declared, data)
         values, offsets = intake.many_datasets(layout, data, resident=True)
         count = len(values) if offsets is None else len(offsets) - 1
@@ -227,7 +227,7 @@ def _check_coverage(prior: Prior, proposal: Prior) -> None:
         raise ValueError("the proposal must list the same labels as the prior, in the same order")
 
 
-def _restored_limits(prior: Prior, table: Array) -> Array:
+def restored_limits(prior: Prior, table: Array) -> Array:
     """The table, with a value that float32 rounded past a limit or off a category put back."""
     restored = table
     for columns, support in prior.placed_supports():

@@ -139,6 +139,16 @@ def _table(values: Any, columns: int) -> Any:
 
 
 @register_jitable
+def _run(kernel: Any, arguments: Any, result: Any) -> Any:
+    if not run_kernel(kernel, arguments):
+        raise MemoryError
+    for value in result.flat:
+        if math.isnan(value):
+            raise ValueError("a row is so far from the training data that it overflows")
+    return result
+
+
+@register_jitable
 def _log_densities(flow: Any, features: Any, contexts: Any) -> Any:
     if len(contexts) != 1 and len(contexts) != len(features):
         raise ValueError("context must have one row, or as many as x")
@@ -156,9 +166,7 @@ def _log_densities(flow: Any, features: Any, contexts: Any) -> Any:
         log_densities=result,
         noise=0,
     )
-    if not run_kernel(flow._density_kernel, arguments):
-        raise MemoryError
-    return result
+    return _run(flow._density_kernel, arguments, result)
 
 
 @register_jitable
@@ -183,9 +191,7 @@ def _draws(flow: Any, contexts: Any, draws: int, seed: int) -> Any:
         noise=0,
         draws=result,
     )
-    if not run_kernel(flow._sample_kernel, arguments):
-        raise MemoryError
-    return result
+    return _run(flow._sample_kernel, arguments, result)
 
 
 def _place_in_result(name: str, kind: Any) -> Any:

@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from abi_fast.backends import Array, beside
+from abi_fast.backends import Array, beside, on_host
 from abi_fast.model.columns import Category, Kind, Real
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Interval, Simplex, Support
 from abi_fast.model.tables import listed
+from abi_fast.neural.near_limits import Margins, refuse_underflow
 from abi_fast.neural.scaling import Scaling, evenly_spaced
-from abi_fast.transforms import Transform, Unbounding
+from abi_fast.transforms import LIMIT_DEVIATE, Transform, Unbounding
 
 LARGEST_INPUT = 1e4
 
@@ -63,6 +64,7 @@ class ParameterEncoder:
         if not (inside := unbounding.contains(some)).all():
             values = dict(zip(table.prior.columns, some[inside.argmin()].tolist(), strict=True))
             raise ValueError(f"the simulated parameters {values} are outside the supports")
+        refuse_underflow(table.prior, some)
         if (fixed := np.ptp(some, axis=0) == 0).any():
             raise ValueError(
                 f"{table.prior.columns[fixed.argmax()]!r} is {some[0, fixed.argmax()]:.10g} in the "
@@ -77,9 +79,20 @@ class ParameterEncoder:
     def encode(self, parameters: Array) -> Array:
         return _narrowed(self._transform.forward(parameters))
 
-    def encode_with_log_derivative(self, parameters: Array) -> tuple[Array, Array]:
-        """The second is minus infinity outside the supports, so that it makes a density zero."""
+    @functools.cached_property
+    def _margins(self) -> Margins:
+        return Margins(self.unbounding, self._transform, self.scaling)
+
+    def encode_for_density(self, parameters: Array, prior: Prior) -> tuple[Array, Array]:
+        """What a flow is asked, and what to add to its answer: minus infinity off the supports."""
         scaled, change = self._transform.forward_with_log_derivative(parameters)
+        if not len(scaled) or abs(scaled).max() < LIMIT_DEVIATE:
+            return scaled.astype(np.float32), change
+        far = (abs(scaled).max(axis=1) >= LIMIT_DEVIATE) & (change > -np.inf)
+        if far.any():
+            moved, ratios = self._margins.drawn_in(on_host(parameters[far]), prior)
+            scaled[far], there = self._transform.forward_with_log_derivative(beside(far, moved))
+            change[far] = there + beside(far, ratios)
         return _narrowed(scaled, 1e8), change
 
     def decode(self, encoded: Array) -> Array:

@@ -137,14 +137,15 @@ class Flow:
         result = home.result(out, (len(features),), np.float32, features, contexts)
         # For a few rows, division into blocks would cost more than the arithmetic.
         if 0 < len(features) <= LEAST_BLOCK and home is backend and result.flags.c_contiguous:
-            return flows.log_density(features, contexts, len(features) // len(contexts), out=result)
+            flows.log_density(features, contexts, len(features) // len(contexts), out=result)
+            return _without_overflow(result)
         for rows, _ in flows.blocks(len(features), 1):
             block = backend.asarray(features[rows])
             given = backend.asarray(contexts if len(contexts) == 1 else contexts[rows])
             result[rows] = home.asarray(
                 flows.log_density(block, given, len(block) // len(given))[0]
             )
-        return result
+        return _without_overflow(result)
 
     def sample(
         self,
@@ -173,7 +174,7 @@ class Flow:
             flows.sample(backend.asarray(contexts[rows]), block, key, rows.start, items.start)
             if not is_direct:
                 place[...] = home.asarray(block)
-        return result
+        return _without_overflow(result)
 
     def compiled(self) -> "CompiledFlow":
         """The flow as it is now, for use inside ``@numba.njit`` functions. See ``CompiledFlow``."""
@@ -254,6 +255,12 @@ def _is_finite(table: Array) -> bool:
         return math.isfinite(sum(table.ravel().tolist()))
     # The extremes show any NaN or infinity, without a second table.
     return -np.inf < table.min() <= table.max() < np.inf
+
+
+def _without_overflow(result: Array) -> Array:
+    if not _is_finite(result) and (rows := np.isnan(result).nonzero()[0]).size:
+        raise ValueError(f"row {int(rows[0])} is so far from the training data that it overflows")
+    return result
 
 
 def _standardising_front(rows: TrainingRows, backend: Backend) -> Front:

@@ -26,6 +26,7 @@ from abi_fast.neural.encoding import ParameterEncoder, continuous_supports
 from abi_fast.neural.ensemble import Race, Training
 from abi_fast.neural.held_out import held_out_calibration
 from abi_fast.neural.journal import Journal, store_and_seed
+from abi_fast.neural.near_limits import refuse_underflow
 from abi_fast.neural.online import PILOT_HELD_OUT
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.random_rows import RandomRows
@@ -103,6 +104,8 @@ def npe(
     if not isinstance(model, Model | Simulations):
         raise TypeError(f"npe takes a Model or Simulations, not {type(model).__name__}")
     limits = continuous_supports(model.prior, supports or {}, "npe")
+    if isinstance(model, Model) and model.prior.is_independent:
+        refuse_underflow(model.prior, model.prior.sample(1_000, seed=0))  # Before any is paid for.
     training = Training(recipes, epochs, batch_size, validation, patience)
     store, seed = store_and_seed(checkpoint, seed)
     saved, seed = checkpoint_and_seed(checkpoint, "npe", seed)
@@ -175,7 +178,7 @@ def npe(
         simulated, failed = len(table), int(table.failed.sum())
     if failed:
         logger.warning("%d of %d simulations failed, and are left out", failed, simulated)
-    _, change = parameters.encode_with_log_derivative(table.parameters_at(data.held_out_rows))
+    _, change = parameters.encode_for_density(table.parameters_at(data.held_out_rows), table.prior)
     history = history.shifted(-data.held_out_shares @ change)
     if resume and _loss_of(resume, table[data.held_out_rows]) < history.loss:
         logger.warning("further training gave no better posterior, so the old one is kept")

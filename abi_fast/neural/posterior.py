@@ -251,7 +251,7 @@ class Posterior:
         return result
 
     def _log_density(self, table: Array, contexts: Array, backend: Backend, home: Backend) -> Array:
-        features, change = self._parameters.encode_with_log_derivative(table)
+        features, change = self._parameters.encode_for_density(table, self.prior)
         density = self._mixture.log_density(backend.asarray(features), contexts, backend)
         return home.asarray(density) + home.asarray(change)
 

@@ -75,6 +75,16 @@ def test_bad_rows_are_refused(flow, x, context, message):
         row_by_row(flow.compiled(), x, context)
 
 
+def test_a_context_that_overflows_is_refused_as_by_the_flow():
+    flow = abi.Flow(2, 3, layers=2, width=16, seed=1).fit(X, CONTEXT / 1e6, epochs=1)
+    contexts = np.array([[0, 0, 0], [3e38, -3e38, 0]])
+    for one in flow, flow.compiled():
+        with pytest.raises(ValueError, match=r"(a row|row 1) .* overflows"):
+            one.sample(contexts, 3, 1)
+        with pytest.raises(ValueError, match=r"(a row|row 1) .* overflows"):
+            one.log_prob(X[:2], contexts)
+
+
 def test_a_pickle_holds_no_address_of_this_process(flow):
     compiled = flow.compiled()
     sent = pickle.dumps(compiled)

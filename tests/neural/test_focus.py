@@ -97,6 +97,14 @@ def test_it_simulates_at_the_observed_context_and_length_on_any_executor():
     assert abi.diagnose(sharp, model, seed=1, simulations=100, draws=100).passed
 
 
+def test_observed_covariates_in_float32_are_simulated_as_declared():
+    covariates = abi.Prior(dose=abi.Categorical([0.1, 0.7]))
+    prior = abi.Prior(slope=abi.Normal(0, 1))
+    model = abi.Model(prior, lambda rng, slope, dose: dose, trials=2, covariates=covariates)
+    like = model.layout.read_one(np.float32([[0, 0.7], [0, 0.1]]))
+    assert model.simulate_rows(1, 0, 1, np.zeros((1, 1)), like).values[:, 0].tolist() == [0.7, 0.1]
+
+
 class TwoSpots:
     """Equal, narrow modes in a prior under which one is e^2 times as likely as the other."""
 

@@ -182,9 +182,27 @@ def test_a_failed_save_leaves_the_old_file(posterior, tmp_path, monkeypatch):
 def test_a_bounded_parameter_is_tame_on_its_limit_and_in_its_tail(prior):
     model = abi.Model(abi.Prior(a=prior), abi.batched(lambda rng, a: rng.normal(a, 0.3)))
     posterior = abi.npe(model, 3_000, seed=1, epochs=20)
-    on_limit, inside = posterior.log_prob([0, 0.05], 0)
-    assert on_limit == pytest.approx(inside, abs=1.5)
+    *near_limit, inside = posterior.log_prob([0, 1e-300, 1e-12, 1e-9, 0.05], 0)
+    assert near_limit == pytest.approx([inside] * 4, abs=1.5)
     assert posterior.sample_many([2.8, 3.1], draws=20_000, seed=1)["a"].max() < 10
+
+
+def test_a_density_takes_the_shape_of_its_prior_very_near_a_limit():
+    prior = abi.Prior(shares=abi.Dirichlet([1, 1, 1]), a=abi.Beta(0.5, 1), b=abi.Uniform(-1, 0))
+    noise = abi.batched(lambda rng, shares, a, b: rng.normal(size=len(a)))
+    posterior = abi.npe(abi.Model(prior, noise), 3_000, seed=1, recipes=SMALL, epochs=20)
+    rows = np.tile([0.3, 0.3, 0.4, 0.5, -0.5], (6, 1))
+    rows[1, 3], rows[2, 4], rows[5, 4] = 1e-100, -1e-100, 1e-100
+    rows[3, :3], rows[4, :3] = (1e-100, 0.5, 0.5), (0.5, 0.5, 1e-100)
+    np.testing.assert_allclose(posterior.log_prob(rows, 0), prior.log_prob(rows), atol=3)
+
+
+def test_a_prior_that_underflows_is_refused_before_simulating():
+    prior = abi.Prior(rate=abi.Gamma(shape=0.001, scale=1000))
+    table = abi.Simulations(prior, prior.sample(500, seed=1), np.arange(500.0))
+    for source in abi.Model(prior, lambda rng, rate: pytest.fail("simulated")), table:
+        with pytest.raises(ValueError, match=r"% of the prior's draws of 'rate' are below 1e-300"):
+            abi.npe(source)
 
 
 def test_a_fixed_parameter_and_a_senseless_support_are_refused():
