@@ -1,21 +1,24 @@
 """A job on its way to another process, and what comes back."""
 
+import dis
 import functools
 import io
 import logging
 import pickle
+import pkgutil
 import site
 import sys
 import sysconfig
 import time
 import traceback
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 logger = logging.getLogger(__name__)
 
 Job = Callable[..., Any]
+Globals = dict[str, Any]
 
 
 class Outcome(NamedTuple):
@@ -45,6 +48,20 @@ def packed(job: Job) -> bytes:
 
     Sent by name, a function would see its module as the worker imports it, if it can.
     """
+    try:
+        return _pickled(job, lambda function: function.__globals__)
+    except Exception:
+        pass  # Perhaps a global, such as a lock or a C library, which importing makes anew.
+    try:
+        return _pickled(job, functools.partial(_portable_globals, {}))
+    except Exception as error:
+        raise ValueError(
+            f"the model cannot be sent to a worker: {error}. Make that object inside the "
+            "simulator, or use a ThreadPoolExecutor"
+        ) from error
+
+
+def _pickled(value: Any, globals_of: Callable[[FunctionType], Globals]) -> bytes:
     import cloudpickle
 
     copies: dict[FunctionType, FunctionType] = {}
@@ -53,28 +70,51 @@ def packed(job: Job) -> bytes:
         def reducer_override(self, value: Any) -> Any:
             is_own = isinstance(value, FunctionType) and is_users(value.__module__)
             if is_own and value not in copies.values():
-                return _itself, (copies.setdefault(value, _unlisted(value)),)
+                return _itself, (copies.setdefault(value, _unlisted(value, globals_of(value))),)
             return super().reducer_override(value)
 
-    try:
-        Pickler(file := io.BytesIO()).dump(job)
-    except (pickle.PicklingError, TypeError, ValueError) as error:
-        # A lock or a C library among its globals is made anew when the module is imported.
-        logger.warning("workers will import the simulator, with its globals as written: %s", error)
-        try:
-            return cloudpickle.dumps(job)
-        except (pickle.PicklingError, TypeError, ValueError):
-            raise ValueError(
-                f"the model cannot be sent to a worker: {error}. Make that object inside the "
-                "simulator, or use a ThreadPoolExecutor"
-            ) from error
+    Pickler(file := io.BytesIO()).dump(value)
     return file.getvalue()
 
 
-def _unlisted(function: FunctionType) -> FunctionType:
+class _Imported(NamedTuple):
+    """A global that a worker takes from its own import of the module."""
+
+    module: str
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        logger.warning("%s.%s cannot be sent, so workers will import it as written", *self)
+        return pkgutil.resolve_name, (f"{self.module}:{self.name}",)
+
+
+def _portable_globals(known: dict[int, Globals], function: FunctionType) -> Globals:
+    """Its module's globals, with an ``_Imported`` for each that it reads and cannot be sent."""
+    import cloudpickle
+
+    module = function.__globals__.get("__name__", "__main__")
+    portable = known.setdefault(id(function.__globals__), dict(function.__globals__))
+    for name in portable.keys() & names_in(function.__code__, "LOAD_GLOBAL"):
+        try:
+            if module != "__main__" and not isinstance(portable[name], _Imported):
+                cloudpickle.dumps(portable[name])
+        except Exception:
+            portable[name] = _Imported(module, name)
+    return portable
+
+
+def names_in(code: CodeType, operation: str = "LOAD_") -> tuple[str, ...]:
+    """The globals and attributes that code loads, its inner functions included."""
+    named = (one for one in dis.get_instructions(code) if one.opcode in dis.hasname)
+    own = tuple(one.argval for one in named if one.opname.startswith(operation))
+    inner = (names_in(one, operation) for one in code.co_consts if isinstance(one, CodeType))
+    return sum(inner, own)
+
+
+def _unlisted(function: FunctionType, namespace: Globals) -> FunctionType:
     """A copy, which no module holds, so that cloudpickle cannot refer to it by name."""
     parts = function.__name__, function.__defaults__, function.__closure__
-    copy = FunctionType(function.__code__, function.__globals__, *parts)
+    copy = FunctionType(function.__code__, namespace, *parts)
     copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
     vars(copy).update(vars(function))
     return copy

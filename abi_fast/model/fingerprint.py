@@ -1,6 +1,5 @@
 """Digests by which saved work is known to belong to a model, in this process or a later one."""
 
-import dis
 import functools
 import hashlib
 import json
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from abi_fast.execution.parcels import is_users
+from abi_fast.execution.parcels import is_users, names_in
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulators import Simulator
 from abi_fast.model.supports import record_to_json
@@ -95,7 +94,7 @@ class _Walk:
             self._seen[id(value), names] = value  # Held, so that no other object takes its id.
             if isinstance(value, FunctionType) and is_users(value.__module__):
                 self.codes.add(hashlib.sha256(repr(_plain(value.__code__)).encode()).digest())
-                names = _names(value.__code__)
+                names = names_in(value.__code__)
             for part in _parts(value, names):
                 self.visit(part, names, depth + 1)
 
@@ -109,7 +108,7 @@ def _parts(value: Any, names: tuple[str, ...]) -> list[Any]:
         if not is_users(value.__module__):
             return [value.__qualname__, getattr(value, "__wrapped__", None)]
         cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
-        read = [value.__globals__.get(name) for name in _names(value.__code__, "LOAD_GLOBAL")]
+        read = [value.__globals__.get(name) for name in names_in(value.__code__, "LOAD_GLOBAL")]
         return [value.__defaults__, value.__kwdefaults__, *cells, *read]
     if isinstance(value, ModuleType):
         own = vars(value) if is_users(value.__name__) else {}
@@ -141,16 +140,8 @@ def _members(kind: type, names: tuple[str, ...]) -> list[Any]:
         if (member := left.pop(wanted.pop(), None)) is not None:
             found.append(getattr(member, "fget", getattr(member, "__func__", member)))
             if isinstance(found[-1], FunctionType):
-                wanted += _names(found[-1].__code__)
+                wanted += names_in(found[-1].__code__)
     return found
-
-
-def _names(code: CodeType, operation: str = "LOAD_") -> tuple[str, ...]:
-    """The globals and attributes that code loads, its inner functions included."""
-    named = (one for one in dis.get_instructions(code) if one.opcode in dis.hasname)
-    own = tuple(one.argval for one in named if one.opname.startswith(operation))
-    inner = (_names(one, operation) for one in code.co_consts if isinstance(one, CodeType))
-    return sum(inner, own)
 
 
 def _plain(constant: Any) -> Any:

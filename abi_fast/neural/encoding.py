@@ -19,6 +19,8 @@ from abi_fast.neural.scaling import Scaling, evenly_spaced
 from abi_fast.transforms import LIMIT_DEVIATE, Transform, Unbounding
 
 LARGEST_INPUT = 1e4
+LEAST_HEADROOM = 0.7
+"""Above the logarithm of the greatest simulated value: twice that value."""
 
 
 def continuous_supports(
@@ -50,10 +52,11 @@ def continuous_supports(
 
 @dataclasses.dataclass(frozen=True)
 class ParameterEncoder:
-    """Parameters made unbounded, and then scaled."""
+    """Parameters made unbounded, and then scaled. No encoded draw passes its ``ceilings``."""
 
     unbounding: Unbounding
     scaling: Scaling
+    ceilings: NDArray[np.float32]
 
     @classmethod
     def fit(
@@ -70,7 +73,12 @@ class ParameterEncoder:
                 f"{table.prior.columns[fixed.argmax()]!r} is {some[0, fixed.argmax()]:.10g} in the "
                 "simulations, and never varies: move it from the prior to the simulator"
             )
-        return cls(unbounding, Scaling.fit(unbounding.forward(some), bend, unbounding.logarithms))
+        free, logarithms = unbounding.forward(some), unbounding.logarithms
+        scaling = Scaling.fit(free, bend, logarithms)
+        # The exponential of one stray draw would swamp a mean. This is far beyond the prior.
+        high, top = np.quantile(free, [0.9, 1], axis=0)
+        ceilings = scaling.forward(top + np.maximum(top - high, LEAST_HEADROOM))
+        return cls(unbounding, scaling, np.where(logarithms, ceilings, np.inf).astype(np.float32))
 
     @functools.cached_property
     def _transform(self) -> Transform:
@@ -96,6 +104,8 @@ class ParameterEncoder:
         return _narrowed(scaled, 1e8), change
 
     def decode(self, encoded: Array) -> Array:
+        if (least := self.ceilings.min()) < np.inf and encoded.max() > least:
+            encoded = np.minimum(encoded, beside(encoded, self.ceilings))
         return self._transform.inverse(encoded)
 
 

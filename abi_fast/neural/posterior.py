@@ -331,6 +331,7 @@ class Posterior:
         if isinstance(self._conditioning, SummaryConditioning):
             record["summary_network"] = self._conditioning.architecture.to_json()
         arrays |= storage.arrays_of("parameter_scaling", self._parameters.scaling)
+        arrays["parameter_ceilings"] = self._parameters.ceilings
         arrays |= storage.arrays_of("history", self.history) | self._conditioning.arrays()
         arrays |= storage.arrays_of("typicality", self._typicality)
         return storage.Saved("posterior", record, arrays)
@@ -347,7 +348,7 @@ class Posterior:
             record["failed"],
             storage.from_arrays("history", History, arrays),
             record["calibration"] and Calibration.from_json(record["calibration"]),
-            ParameterEncoder(Unbounding(supports), scaling),
+            ParameterEncoder(Unbounding(supports), scaling, arrays["parameter_ceilings"]),
             SummaryConditioning.put_together(layout, record["summary_network"], arrays)
             if layout.lengths
             else Conditioning.put_together(layout, arrays),

@@ -14,6 +14,12 @@ import abi_fast as abi
 from tests.reference.model_zoo import MEAN, MODELS, assert_same_table
 
 NOISE = 1.0
+LOCK = threading.Lock()
+
+
+def holds_a_lock(rng, mean):
+    with LOCK:
+        return reads_a_global(rng, mean)
 
 
 def reads_a_global(rng, mean):
@@ -66,8 +72,9 @@ def test_nothing_is_simulated_in_this_process(dask):
     assert os.getpid() not in ids
 
 
-def test_a_global_is_sent_as_it_is_now(processes, monkeypatch):
-    model = abi.Model(MEAN, reads_a_global)
+@pytest.mark.parametrize("simulator", [reads_a_global, holds_a_lock])
+def test_a_global_is_sent_as_it_is_now(simulator, processes, monkeypatch):
+    model = abi.Model(MEAN, simulator)
     for noise in 5.0, 0.1:
         monkeypatch.setattr(sys.modules[__name__], "NOISE", noise)
         found = model.simulate(20, seed=1, executor=processes)
@@ -148,10 +155,11 @@ def test_ctrl_c_ends_the_local_workers(tmp_path):
         os.kill(int(worker.name), 0)
 
 
-def test_what_cannot_be_pickled(processes, threads):
-    lock = threading.Lock()
-    model = abi.Model(MEAN, lambda rng, mean: mean + lock.locked())
-    with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
+@pytest.mark.parametrize("kind", [threading.Lock, multiprocessing.Lock])
+def test_what_cannot_be_pickled(kind, processes, threads):
+    lock = kind()
+    model = abi.Model(MEAN, lambda rng, mean: mean + bool(lock))
+    with pytest.raises(ValueError, match=r"cannot be sent to a worker.*[Ll]ock"):
         model.simulate(5, executor=processes)
     assert len(model.simulate(5, executor=threads)) == 5
 
