@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from abi_fast.neural.ensemble import Race, mix
 from abi_fast.neural.mixture import Mixture
@@ -55,6 +54,8 @@ class _Levels:
 
 def _with_bounded(features: NDArray[Any]) -> NDArray[Any]:
     """Beside each feature, about its quantile: the scale on which a simulator saw a uniform one."""
+    from scipy.special import ndtr
+
     return np.hstack([features, 12**0.5 * (ndtr(features) - 0.5)])
 
 
