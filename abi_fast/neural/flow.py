@@ -250,7 +250,7 @@ def _table(name: str, values: ArrayLike, columns: int, backend: Backend) -> Arra
 
 
 def _is_finite(table: Array) -> bool:
-    if table.size <= 100:
+    if table.size <= 100 and isinstance(table, np.ndarray):
         # Quicker than a reduction of NumPy's, and float32 values cannot overflow it.
         return math.isfinite(sum(table.ravel().tolist()))
     # The extremes show any NaN or infinity, without a second table.
