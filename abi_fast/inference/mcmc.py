@@ -78,6 +78,7 @@ def mcmc(
     *,
     context: Any = None,
     budget: int | None = None,
+    particles: int | None = None,
     outside: Outside = "raise",
     device: Device = None,
     progress: bool | None = None,
@@ -88,7 +89,8 @@ def mcmc(
 
     Tempering finds the modes. Chains then run until they agree and are worth about ``draws``
     independent draws, or at most 1,000 with a simulated likelihood. If they still disagree after
-    ``budget`` evaluations of the likelihood, it raises ``ConvergenceError``.
+    ``budget`` evaluations of the likelihood, it raises ``ConvergenceError``. ``particles`` raises
+    the number that tempering uses, to find a mode far narrower than the others.
 
     >>> import abi_fast as abi
     >>> normal = abi.batched(lambda x, mean: -((x - mean) ** 2) / 2 - np.log(2 * np.pi) / 2)
@@ -97,7 +99,9 @@ def mcmc(
     1.0 -2.3
     """
     backend = backend_for(device, observed)
-    setting = Setting(likelihood, prior, seed, budget, outside, backend, executor, workers)
+    setting = Setting(
+        likelihood, prior, seed, budget, outside, backend, executor, workers, particles
+    )
     datasets = [likelihood.read_one(observed, context)]
     with progress_bar(0, "sampling", " evaluations", progress) as bar:
         (answer,) = _answers(setting, datasets, draws, outside, bar, None)
@@ -114,6 +118,7 @@ def mcmc_many(
     by: By = None,
     context: Any = None,
     budget: int | None = None,
+    particles: int | None = None,
     outside: Outside = "raise",
     device: Device = None,
     progress: bool | None = None,
@@ -126,7 +131,9 @@ def mcmc_many(
     With ``outside="nan"``, one that is far off or does not converge gets NaN, and stops no other.
     """
     backend = backend_for(device, datasets)
-    setting = Setting(likelihood, prior, seed, budget, outside, backend, executor, workers)
+    setting = Setting(
+        likelihood, prior, seed, budget, outside, backend, executor, workers, particles
+    )
     with grouped(datasets, by) as (each, keys):
         read = likelihood.read_many(each, context)
         whole_number("the number of data sets", len(read))

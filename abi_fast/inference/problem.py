@@ -19,8 +19,6 @@ from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 POINT, LOG_PRIOR, LOG_LIKELIHOOD = slice(0, -2), -2, -1
 
 MOST_PARAMETERS = 200
-EXACT_PARTICLES = 4_000
-"""A mode gets particles by its volume, and an exact likelihood can have very small ones."""
 
 
 class ConvergenceError(RuntimeError):
@@ -62,6 +60,7 @@ class Setting:
         backend: Backend,
         executor: Any,
         workers: int | None,
+        particles: int | None = None,
     ) -> None:
         if not isinstance(likelihood, Likelihood):
             raise TypeError(
@@ -83,13 +82,11 @@ class Setting:
             likelihood.check_prior(self.as_own(self.space.examples))
         effort = FRUGAL if likelihood.is_simulated else THOROUGH
         budget = effort.budget if budget is None else whole_number("budget", budget)
-        particles = usual = effort.particles * max(prior.size, 10) // 10
-        if likelihood.is_exact:
-            particles = max(usual, min(EXACT_PARTICLES, budget // 100))
-        growth = effort.most_growth * usual // particles
-        self.effort = dataclasses.replace(
-            effort, particles=particles, most_growth=growth, budget=budget
-        )
+        usual = effort.particles * max(prior.size, 10) // 10
+        self.effort = dataclasses.replace(effort, particles=usual, budget=budget)
+        self.least_particles = 0
+        if particles is not None:
+            self.least_particles = whole_number("particles", particles, high=budget // 20)
 
     def as_own(self, parameters: Array) -> Array:
         """Rows of this prior's parameters, with the likelihood's order of columns and labels."""
@@ -114,6 +111,11 @@ class Problem:
     def remaining(self) -> int:
         """Evaluations left in the budget."""
         return self.effort.budget - self.evaluations
+
+    def particles(self, growth: int = 1) -> int:
+        """A mode gets particles by its volume, so a cheap likelihood has more from the start."""
+        affordable = min(self.target.affordable_particles, self.effort.budget // 100)
+        return max(growth * self.effort.particles, affordable, self.setting.least_particles)
 
     def new_key(self) -> int:
         return int(self.rng.integers(2**63))

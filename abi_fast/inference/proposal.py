@@ -11,6 +11,8 @@ from abi_fast.pacing import row_blocks
 MOST_COMPONENTS = 48
 WIDE_SHARE = 0.1
 SKIRT_SHARE = 0.25
+REMOTE_SHARE = 0.3
+"""Of clusters, which start far from all others. A small mode without one of its own dies out."""
 
 
 class Proposal:
@@ -149,7 +151,8 @@ def _clustered(points: Array, count: int, rng: np.random.Generator) -> Array:
     scaled = np.ascontiguousarray((points / (points.std(axis=0) + 1e-100)).T)
     nearest, owners = np.full(len(points), 1e100), np.zeros(len(points), int)
     for cluster in range(count):
-        ends = nearest.cumsum()
+        is_remote = cluster >= (1 - REMOTE_SHARE) * count
+        ends = ((nearest / (nearest.max() + 1e-300)) ** 4 if is_remote else nearest).cumsum()
         centre = scaled[:, ends.searchsorted(rng.random() * ends[-1]), None]
         distances = ((scaled - centre) ** 2).sum(axis=0)
         owners[distances < nearest] = cluster

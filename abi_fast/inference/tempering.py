@@ -28,7 +28,7 @@ def temper(problem: Problem) -> Walkers:
         rise = _rise(gains, 1 - power)
         power = 1.0 if rise == 1 - power else power + rise
         weights = np.exp(rise * gains)
-        states = states[resampled(weights, growth * effort.particles, rng)]
+        states = states[resampled(weights, problem.particles(growth), rng)]
         proposal = Proposal.fit(states[:, POINT], effective_size(weights), growth * COMPONENTS, rng)
         walkers = Walkers(problem, states, proposal, power, step_size)
         # Few jumps mean a shape, such as many modes, that takes more particles to describe.
@@ -38,7 +38,7 @@ def temper(problem: Problem) -> Walkers:
         if power == 1:
             problem.review(states[:, POINT])
             return walkers
-        if problem.remaining < 2 * effort.particles:
+        if problem.remaining < 2 * problem.particles():
             problem.review(states[:, POINT])
             raise ConvergenceError(
                 f"the budget of {effort.budget:,} evaluations ran out on the way from the prior "
@@ -55,7 +55,7 @@ def remedy(problem: Problem) -> str:
 
 def _possible_states(problem: Problem) -> Array:
     """Draws from the prior at which the likelihood is not zero."""
-    wanted = problem.effort.particles
+    wanted = problem.particles()
     found = np.empty((0, problem.space.size + 2))
     while len(found) < wanted / 2 and problem.evaluations < problem.effort.budget / 10:
         count = min(max(problem.evaluations, wanted), 50 * wanted, problem.remaining)

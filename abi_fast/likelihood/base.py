@@ -15,6 +15,8 @@ from abi_fast.model.supports import Array
 from abi_fast.neural.conditioning import OutOfRangeError, Outside
 from abi_fast.seeds import Seed, resolve_seed, stream_key
 
+MOST_PARTICLES = 8_000
+
 
 class Target(ABC):
     """The likelihood of one data set, as a function of rows of parameters.
@@ -23,6 +25,8 @@ class Target(ABC):
     """
 
     subject: str
+    affordable_particles = 0
+    """How many a search for modes may use, if this is cheap enough for more than the usual."""
 
     @abstractmethod
     def __call__(self, parameters: Array, key: int, common: bool = False) -> Array:
@@ -46,7 +50,6 @@ class Likelihood(ABC):
 
     prior: Prior
     is_simulated = False
-    is_exact = False
 
     def log_prob(
         self,

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from abi_fast.backends import Backend
-from abi_fast.likelihood.base import Likelihood, Target, fingerprint
+from abi_fast.likelihood.base import MOST_PARTICLES, Likelihood, Target, fingerprint
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulators import BatchedSimulator, CompiledSimulator, Simulator
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import as_array, as_numbers, listed, named_columns
 
 BLOCK_VALUES = 2**18
+FEW_VALUES = 20
 
 Observed = Array | dict[str, Array]
 
@@ -36,8 +37,6 @@ def exact_likelihood(prior: Prior, f: Callable[..., Any]) -> Likelihood:
 
 
 class ExactLikelihood(Likelihood):
-    is_exact = True
-
     def __init__(self, prior: Prior, f: Callable[..., Any]) -> None:
         if not isinstance(prior, Prior) or not callable(f):
             raise ValueError(
@@ -114,6 +113,7 @@ class _ExactTarget(Target):
         columns = observed.values() if isinstance(observed, dict) else [observed]
         numbers = np.concatenate([_as_codes(column).ravel() for column in columns])
         self.subject = fingerprint(numbers)
+        self.affordable_particles = MOST_PARTICLES // (1 if len(numbers) <= FEW_VALUES else 2)
         self._block = BLOCK_VALUES // len(numbers) + 1
         if isinstance(likelihood.f, BatchedSimulator):
             self._block = min(self._block, likelihood.f.batch_size)

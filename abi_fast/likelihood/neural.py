@@ -8,7 +8,7 @@ import numpy as np
 
 from abi_fast import storage
 from abi_fast.backends import Backend
-from abi_fast.likelihood.base import ModelLikelihood, Target, fingerprint
+from abi_fast.likelihood.base import MOST_PARTICLES, ModelLikelihood, Target, fingerprint
 from abi_fast.likelihood.coding import Coding
 from abi_fast.likelihood.edges import Edge
 from abi_fast.likelihood.factors import RealCoding, Rows, WholeCoding
@@ -30,6 +30,8 @@ from abi_fast.neural.ensemble import History
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.scaling import Scaling
 
+PARTICLE_TRIALS = 16_000
+"""Particles times observed trials: what a search for modes may cost, if above the usual."""
 _MIXTURES = {"whole": IntervalMixture, "real": Mixture, "idle": Mixture}
 
 
@@ -183,6 +185,7 @@ class _NeuralTarget(Target):
         self._likelihood, self._units, self._backend = likelihood, units, backend
         self._terms: list[Terms] | None = None
         self.subject = fingerprint(units.outputs)
+        self.affordable_particles = min(PARTICLE_TRIALS // len(units.outputs), MOST_PARTICLES)
 
     def __call__(self, parameters: Array, key: int, common: bool = False) -> Array:
         backend, likelihood = self._backend, self._likelihood

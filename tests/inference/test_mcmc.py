@@ -64,17 +64,18 @@ def test_two_modes_have_their_weights_and_evidence(prior, share):
     assert draws.log_evidence == pytest.approx(evidence, abs=0.1)
 
 
-def test_modes_of_unlike_widths_in_five_dimensions():
+@pytest.mark.parametrize(("sd", "particles", "seeds"), [(0.2, None, 5), (0.15, 30_000, 1)])
+def test_modes_of_unlike_widths_in_five_dimensions(sd, particles, seeds):
     def log_likelihood(x, theta):
-        narrow = normal_log_density(theta, 2, 0.25).sum(axis=1)
+        narrow = normal_log_density(theta, 2, sd).sum(axis=1)
         return np.logaddexp(np.log(0.3) + narrow, np.log(0.7) + wide(theta))
 
     def wide(theta):
         return normal_log_density(theta, -2, 0.5).sum(axis=1)
 
     likelihood = exact(abi.Prior(theta=abi.Uniform(-5, 5, size=5)), log_likelihood)
-    for seed in range(5):
-        draws = abi.mcmc(likelihood, 0, 4_000, seed)
+    for seed in range(seeds):
+        draws = abi.mcmc(likelihood, 0, 4_000, seed, particles=particles)
         assert (draws["theta"][:, 0] > 0).mean() == pytest.approx(0.3, abs=0.03)
         assert draws.log_evidence == pytest.approx(-5 * np.log(10), abs=0.1)
 

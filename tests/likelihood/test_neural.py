@@ -47,6 +47,11 @@ def test_trials_are_not_data_sets(normal):
         abi.mcmc(normal, np.ones((4, 3)))
 
 
+def test_few_trials_buy_a_closer_search_for_modes(normal):
+    few, many = abi.mcmc_many(normal, [np.zeros(1), np.zeros(16)], 100, seed=1).evaluations
+    assert few > 2 * many
+
+
 def test_far_off_data_stop_no_others(normal):
     data = [[-2.0], [50.0], [2.0]]
     with pytest.raises(abi.OutOfRangeError, match=r"data set 1: 'x' is 50"):
