@@ -50,7 +50,9 @@ class CpuBackend(Backend):
         return parts, min(-(-weights // 8_192), 2 * parts)
 
     def asarray(self, values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
-        return np.asarray(on_host(values), dtype, order="C")
+        return np.asarray(
+            values if type(values) is np.ndarray else on_host(values), dtype, order="C"
+        )
 
     def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
         return array

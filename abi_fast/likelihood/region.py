@@ -31,9 +31,11 @@ class Region:
         """Which rows are in the support, and not far beyond the draws."""
         if self._box is not None:
             low, high = self._box
-            inside: Any = ((parameters >= low) & (parameters <= high)).all(axis=1)
-            if not must or inside.all():
-                return inside
+            inside: Any = (parameters >= low) & (parameters <= high)
+            if np.count_nonzero(inside) == inside.size:  # Far quicker than all(), for one row.
+                return inside[:, 0]
+            if not must:
+                return inside.all(axis=1)
         far = self.extent.outside(parameters) | self._unsupported(parameters)
         if must and far.any():
             row, column = np.argwhere(far)[0]

@@ -54,28 +54,36 @@ class Terms:
             for group in [*shared, rest]
             for some in (group[start : start + step] for start in range(0, len(group), step))
         ]
+        work = len(self._flows) * self._flows.largest_size
+        cells = min(BLOCK_CELLS, 4 * backend.work_per_call // work)
+        self._most_rows = [cells // len(piece.features) for piece in self._pieces]
 
     def __call__(self, encoded: Array, parameters: Array) -> Array:
         """At rows of parameters, given on the device both ``encoded`` and as they are."""
-        total = self._backend.xp.full(len(encoded), self._offset)
-        for piece in self._pieces:
-            rows, values = len(piece.features), piece.inputs.size + encoded.shape[1]
-            work = rows * len(self._flows) * self._flows.largest_size
-            step = min(BLOCK_CELLS // rows, BLOCK_VALUES // values)
-            step = max(min(step, 4 * self._backend.work_per_call // work), 1)
-            for block in (slice(start, start + step) for start in range(0, len(encoded), step)):
-                each = self._log_densities(piece, encoded[block], parameters[block])
-                total[block] += (each * piece.repeats).sum(axis=1)
+        total, count = self._offset, len(encoded)
+        for piece, most in zip(self._pieces, self._most_rows, strict=True):
+            step = max(min(most, BLOCK_VALUES // (piece.inputs.size + encoded.shape[1])), 1)
+            if count <= step:
+                total = total + self._sum(piece, encoded, parameters)
+            else:
+                blocks = (slice(start, start + step) for start in range(0, count, step))
+                sums = [self._sum(piece, encoded[block], parameters[block]) for block in blocks]
+                total = total + self._backend.xp.concatenate(sums)
         return total
 
-    def _log_densities(self, piece: _Piece, encoded: Array, parameters: Array) -> Array:
-        xp, (count, size), (features, inputs, _) = self._backend.xp, encoded.shape, piece
-        contexts = xp.empty((count, len(inputs), size + inputs.shape[1]), np.float32)
-        contexts[..., :size], contexts[..., size:] = encoded[:, None], inputs
-        repeats, change = len(features) // len(inputs), 0.0
+    def _sum(self, piece: _Piece, encoded: Array, parameters: Array) -> Array:
+        """A sampler may ask for one row at a time, so no array call is made that can be spared."""
+        xp, (count, size), (features, inputs, repeats) = self._backend.xp, encoded.shape, piece
+        contexts, rows = encoded, len(features)
+        if inputs.shape != (1, 0):
+            contexts = xp.empty((count, len(inputs), size + inputs.shape[1]), np.float32)
+            contexts[..., :size], contexts[..., size:] = encoded[:, None], inputs
+            contexts = contexts.reshape(-1, contexts.shape[-1])
         if self._edges:
             features, change = beyond_edges(self._edges, features, parameters[:, None], xp)
-        tables = (table.reshape(-1, table.shape[-1]) for table in (features, contexts))
-        each = self._flows.log_density(next(tables), next(tables), repeats)
+            features = features.reshape(-1, features.shape[-1])
+        each = self._flows.log_density(features, contexts, rows // len(inputs))
         joint = each[0] if len(each) == 1 else mixed(each, self._shares)
-        return joint.reshape(count, -1) + change
+        if self._edges:
+            joint = joint + change.ravel()
+        return joint * repeats if rows == 1 else (joint.reshape(count, rows) * repeats).sum(axis=1)
