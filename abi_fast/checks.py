@@ -2,9 +2,11 @@
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from abi_fast.limits import memory_bytes
+
+Outside = Literal["raise", "nan", "extrapolate"]
 
 
 def _is_number(value: object) -> bool:
@@ -28,6 +30,13 @@ def positive_number(name: str, value: Any) -> float:
     if not _is_number(value) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive number, not {value!r}")
     return float(value)
+
+
+def is_strict(outside: Outside) -> bool:
+    """Whether ``outside`` forbids extrapolation."""
+    if outside not in ("raise", "nan", "extrapolate"):
+        raise ValueError(f"outside must be 'raise', 'nan' or 'extrapolate', not {outside!r}")
+    return outside != "extrapolate"
 
 
 def fits_in_memory(what: str, values: int, bytes_each: int = 8) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from abi_fast.abc.summaries import Summary, SummaryOption, as_summaries
 from abi_fast.backends import Array
+from abi_fast.checks import Outside, is_strict
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Discrete, Integers
 from abi_fast.model.tables import listed
@@ -18,7 +19,6 @@ DISTANCES = ("euclidean", "manhattan", "chebyshev", "mahalanobis", "wasserstein"
 
 Distance = str | Callable[..., Any] | None
 Adjust = bool | Literal["linear"] | None
-Outside = Literal["raise", "nan", "extrapolate"]
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ class Options:
             raise ValueError(f"adjust must be True, False or 'linear', not {adjust!r}")
         if adjust and all(isinstance(one, Discrete | Integers) for one in prior.supports):
             raise ValueError("adjust= moves continuous parameters, and this prior has none")
-        if outside not in ("raise", "nan", "extrapolate"):
-            raise ValueError(f"outside must be 'raise', 'nan' or 'extrapolate', not {outside!r}")
+        is_strict(outside)
         scale = _checked_scale(scale, distance, epsilon)
         return cls(as_summaries(summary), distance, scale, epsilon, bool(adjust), outside)
 

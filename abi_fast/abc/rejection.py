@@ -7,13 +7,13 @@ from typing import Any
 from abi_fast.abc.features import Features
 from abi_fast.abc.fused import FusedSource, can_fuse
 from abi_fast.abc.metrics import Spread, fit_metric
-from abi_fast.abc.options import Adjust, Distance, Options, Outside
+from abi_fast.abc.options import Adjust, Distance, Options
 from abi_fast.abc.results import AbcDraws, Answer, NoMatchError, Question, stacked, unanswered
 from abi_fast.abc.selection import Nearest, Within
 from abi_fast.abc.sources import ModelSource, Simulation, Source, TableSource
 from abi_fast.abc.summaries import SummaryOption
 from abi_fast.backends import Array, Backend, Device, backend_for, home_of
-from abi_fast.checks import whole_number
+from abi_fast.checks import Outside, whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.groups import By, grouped
 from abi_fast.model.layout import DataLayout

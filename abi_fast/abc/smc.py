@@ -9,7 +9,7 @@ import numpy as np
 
 from abi_fast.abc.features import Features
 from abi_fast.abc.metrics import Spread, fit_metric
-from abi_fast.abc.options import Adjust, Distance, Options, Outside
+from abi_fast.abc.options import Adjust, Distance, Options
 from abi_fast.abc.population import Population, Region
 from abi_fast.abc.proposal import Embedding, Proposal
 from abi_fast.abc.rejection import PILOT_ROWS, refuse_continuous
@@ -26,7 +26,7 @@ from abi_fast.abc.sources import Particles, Simulation, chunk_rows
 from abi_fast.abc.summaries import SummaryOption
 from abi_fast.backends import Array, Backend, Device, backend_for, home_of
 from abi_fast.checkpoints import Checkpoint, checkpoint_and_seed
-from abi_fast.checks import whole_number
+from abi_fast.checks import Outside, whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.fingerprint import digest_of, digests, identity_of
 from abi_fast.model.model import Model

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from abi_fast.backends import Device, backend_for
-from abi_fast.checks import whole_number
+from abi_fast.checks import Outside, whole_number
 from abi_fast.inference.moves import Walkers
 from abi_fast.inference.problem import LOG_LIKELIHOOD, LOG_PRIOR, POINT, Problem, Setting
 from abi_fast.inference.tempering import temper
@@ -14,7 +14,7 @@ from abi_fast.likelihood.base import Likelihood
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
-from abi_fast.neural.conditioning import OutOfRangeError, Outside
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.seeds import Seed
 
 DIFFERENCE_STEP = 0.01

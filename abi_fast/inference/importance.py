@@ -7,14 +7,14 @@ import numpy as np
 
 from abi_fast.abc.results import effective_size, resampled
 from abi_fast.backends import Device, backend_for
-from abi_fast.checks import whole_number
+from abi_fast.checks import Outside, whole_number
 from abi_fast.draws import Draws
 from abi_fast.inference.evidence import Evidence
 from abi_fast.inference.problem import ConvergenceError, Problem, Setting
 from abi_fast.likelihood.base import Likelihood
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
-from abi_fast.neural.conditioning import OutOfRangeError, Outside
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.seeds import Seed
 
 if TYPE_CHECKING:

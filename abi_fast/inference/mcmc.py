@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abi_fast.backends import Device, backend_for
-from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.checks import Outside, fits_in_memory, whole_number
 from abi_fast.draws import Draws
 from abi_fast.inference.chains import Run, run_chains
 from abi_fast.inference.convergence import r_hat_and_size
@@ -19,7 +19,7 @@ from abi_fast.likelihood.base import Likelihood
 from abi_fast.model.groups import By, grouped
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
-from abi_fast.neural.conditioning import OutOfRangeError, Outside
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.progress import progress_bar
 from abi_fast.seeds import Seed
 

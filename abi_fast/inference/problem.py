@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from abi_fast.backends import Backend
-from abi_fast.checks import whole_number
+from abi_fast.checks import Outside, is_strict, whole_number
 from abi_fast.inference.space import Space
-from abi_fast.likelihood.base import Likelihood, is_strict
+from abi_fast.likelihood.base import Likelihood
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
 from abi_fast.model.tables import listed
-from abi_fast.neural.conditioning import Outside
 from abi_fast.seeds import Seed, generator, resolve_seed, stream_key
 
 # A state is a row: a point, and then these.

@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from abi_fast.backends import Backend, Device, backend_for
+from abi_fast.checks import Outside, is_strict
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
-from abi_fast.neural.conditioning import OutOfRangeError, Outside
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.seeds import Seed, resolve_seed, stream_key
 
 MOST_PARTICLES = 8_000
@@ -75,7 +76,8 @@ class Likelihood(ABC):
         key = 0
         if self.is_simulated or seed is not None:
             key = stream_key(resolve_seed(seed), "likelihood")
-        if outside == "extrapolate" or (answered := self.covers(table, outside == "raise")).all():
+        answered = None if outside == "extrapolate" else self.covers(table, outside == "raise")
+        if answered is None or outside == "raise" or answered.all():
             return target(table, key, common=True)
         result = np.full(len(table), np.nan)
         if answered.any():
@@ -136,13 +138,6 @@ class ModelLikelihood(Likelihood):
     def read_many(self, datasets: Any, context: Any) -> Sequence[Datasets]:
         read = self.layout.read_many(datasets, context, any_length=True)
         return [read[index] for index in range(len(read))]
-
-
-def is_strict(outside: Outside) -> bool:
-    """Whether ``outside`` forbids extrapolation."""
-    if outside not in ("raise", "nan", "extrapolate"):
-        raise ValueError(f"outside must be 'raise', 'nan' or 'extrapolate', not {outside!r}")
-    return outside != "extrapolate"
 
 
 def fingerprint(values: Array, kind: str = "data") -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from abi_fast import storage
 from abi_fast.backends import Backend
+from abi_fast.checks import Outside
 from abi_fast.likelihood.base import MOST_PARTICLES, ModelLikelihood, Target, fingerprint
 from abi_fast.likelihood.coding import Coding
 from abi_fast.likelihood.edges import Edge
@@ -23,7 +24,7 @@ from abi_fast.model.latest import Latest
 from abi_fast.model.layout import DataLayout
 from abi_fast.model.prior import Prior
 from abi_fast.model.supports import Array
-from abi_fast.neural.conditioning import OutOfRangeError, Outside
+from abi_fast.neural.conditioning import OutOfRangeError
 from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.encoding import ColumnEncoder
 from abi_fast.neural.ensemble import History
@@ -192,9 +193,9 @@ class _NeuralTarget(Target):
         if self._terms is None:
             self._terms = likelihood.terms(self._units, backend)
         encoded = backend.asarray(likelihood._coding.parameters.encode(parameters), np.float32)
-        total = backend.xp.zeros(len(parameters))
+        total, parameters = backend.xp.zeros(len(encoded)), backend.asarray(parameters, np.float64)
         for terms in self._terms:
-            total += terms(encoded, backend.asarray(parameters, np.float64))
+            total += terms(encoded, parameters)
         return backend.to_host(total)
 
     def screen(self, is_strict: bool) -> bool:

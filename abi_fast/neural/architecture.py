@@ -17,7 +17,7 @@ SPLINE_PARAMETERS = 27
 MOST_WEIGHTS = 100_000_000
 
 
-def _padded(count: int) -> int:
+def padded(count: int) -> int:
     return -(-count // 16) * 16
 
 
@@ -82,17 +82,17 @@ class Architecture:
     @functools.cached_property
     def offsets(self) -> list[int]:
         """Where each layer's weights start, and then where the frozen ones do."""
-        width, offsets = _padded(self.width), [0]
+        width, offsets = padded(self.width), [0]
         for layer in range(self.layers):
             lines, outputs = self._lines_and_outputs(layer, width)
-            offsets.append(offsets[-1] + lines * width + _padded(outputs))
+            offsets.append(offsets[-1] + lines * width + padded(outputs))
         return offsets
 
     @property
     def size(self) -> int:
         """Floats in all: trained weights with their padding, and frozen ones."""
         linear_map = self.features * (1 + self.context + self.features)
-        return self.offsets[-1] + _padded(2 * self.context + 1 + 2 * linear_map)
+        return self.offsets[-1] + padded(2 * self.context + 1 + 2 * linear_map)
 
     @property
     def n_weights(self) -> int:
@@ -101,7 +101,7 @@ class Architecture:
         return sum(lines * self.width + outputs for lines, outputs in counts)
 
     def plan(self) -> list[int]:
-        plan = [self.features, self.context, self.layers, _padded(self.width), self.depth]
+        plan = [self.features, self.context, self.layers, padded(self.width), self.depth]
         plan.append(self.offsets[-1])
         for layer, order in enumerate(self.orders):
             plan += [self.kept(layer), self.offsets[layer], *order]
@@ -111,7 +111,7 @@ class Architecture:
         self, weights: NDArray[Any], layer: int
     ) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Views of a conditioner's matrices, as ``(outputs, inputs)``, and biases."""
-        width = _padded(self.width)
+        width = padded(self.width)
         count, outputs = self._lines_and_outputs(layer, width)
         end = self.offsets[layer] + count * width
         lines = weights[self.offsets[layer] : end].reshape(count, width)[:, : self.width]
@@ -124,7 +124,7 @@ class Architecture:
 
     def matrix_spans(self) -> Iterator[tuple[int, int, int]]:
         """Each matrix's offset, lines and padded width. A first layer's includes its bias."""
-        width = _padded(self.width)
+        width = padded(self.width)
         for layer, offset in enumerate(self.offsets[:-1]):
             line = 1 + self.context + self.kept(layer)
             yield offset, line, width

@@ -1,12 +1,13 @@
 """From data sets to the context of a posterior's flows, with the check that they are in range."""
 
 import dataclasses
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import beside, on_host
+from abi_fast.checks import Outside, is_strict
 from abi_fast.model.columns import Category, Kind, kinds_of
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.layout import DataLayout
@@ -14,8 +15,6 @@ from abi_fast.neural.data_range import DataRange
 from abi_fast.neural.encoding import ColumnEncoder, without_gaps
 from abi_fast.neural.scaling import Scaling, evenly_spaced
 from abi_fast.storage import arrays_of, from_arrays
-
-Outside = Literal["raise", "nan", "extrapolate"]
 
 BLOCK_VALUES = 2**18
 
@@ -62,8 +61,7 @@ class Conditioning:
         self, datasets: Datasets, outside: Outside
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which data sets are far beyond the simulations, and which are to be answered with NaN."""
-        if outside not in ("raise", "nan", "extrapolate"):
-            raise ValueError(f"outside must be 'raise', 'nan' or 'extrapolate', not {outside!r}")
+        is_strict(outside)
         is_far = np.zeros(len(datasets), bool)
         for rows in self.blocks(len(datasets)):
             table = _table(datasets[rows])

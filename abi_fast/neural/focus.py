@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from abi_fast import storage
 from abi_fast.backends import Device, backend_for
-from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.checks import Outside, fits_in_memory, whole_number
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.model import Model
 from abi_fast.model.origins import opened
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Interval
-from abi_fast.neural.conditioning import Outside
 from abi_fast.neural.npe import npe
 from abi_fast.neural.posterior import Posterior
 from abi_fast.neural.region import Region

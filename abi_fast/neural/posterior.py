@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from abi_fast import storage
 from abi_fast.backends import Array, Backend, Device, places
-from abi_fast.checks import fits_in_memory, whole_number
+from abi_fast.checks import Outside, fits_in_memory, whole_number
 from abi_fast.diagnostics.calibration import Calibration
 from abi_fast.diagnostics.typicality import Typicality
 from abi_fast.draws import Draws
@@ -23,7 +23,7 @@ from abi_fast.model.prior import Prior
 from abi_fast.model.resident import parameter_table
 from abi_fast.model.simulations import Simulations
 from abi_fast.model.supports import Support, record_from_json, record_to_json
-from abi_fast.neural.conditioning import Conditioning, Outside
+from abi_fast.neural.conditioning import Conditioning
 from abi_fast.neural.encoding import ParameterEncoder
 from abi_fast.neural.ensemble import History
 from abi_fast.neural.flow_set import LEAST_BLOCK

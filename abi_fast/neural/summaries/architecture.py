@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.checks import whole_number
-from abi_fast.neural.architecture import Architecture
+from abi_fast.neural.architecture import Architecture, padded
 
 Tap = tuple[int, int, int]
 """A channel, and the lag and the span of the rows that are averaged."""
@@ -58,7 +58,7 @@ class Perceptron:
 
     @property
     def size(self) -> int:
-        return self._lines * self.width + _padded(self.outputs)
+        return self._lines * self.width + padded(self.outputs)
 
     def dense_layers(self, weights: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Views of its matrices, as ``(outputs, inputs)``, and biases."""
@@ -116,14 +116,14 @@ class SummaryArchitecture:
             for channel, is_leading in enumerate(leading)
             for tap in (window[: None if is_leading else 2] if is_series else window[:1])
         ]
-        width = _padded(wanted.width or (32 if len(taps) <= 24 else 64))
+        width = padded(wanted.width or (32 if len(taps) <= 24 else 64))
         profiles = SERIES_PROFILES if is_series else 1
         return cls(
             Perceptron(statistics, 32, 2, width),
             Perceptron(
                 len(taps) + POSITION_INPUTS * is_series, width, wanted.depth or 2 + is_series, 0
             ),
-            Perceptron(statistics + profiles * width, max(64, _padded(size)), 3, size),
+            Perceptron(statistics + profiles * width, max(64, padded(size)), 3, size),
             profiles,
             longest,
             tuple(taps),
@@ -195,7 +195,3 @@ class JointArchitecture(Architecture):
         for offset, part in zip(self.network.offsets, self.network.parts, strict=False):
             yield from part.matrix_spans(offset)
         yield from super().matrix_spans()
-
-
-def _padded(count: int) -> int:
-    return -(-count // 16) * 16

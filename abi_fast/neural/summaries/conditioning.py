@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abi_fast.backends import Backend, cpu_backend
+from abi_fast.checks import Outside
 from abi_fast.model.datasets import Datasets, positions_within
 from abi_fast.model.design import Design
 from abi_fast.model.layout import DataLayout
 from abi_fast.neural.architecture import Front
-from abi_fast.neural.conditioning import Conditioning, OutOfRangeError, Outside
+from abi_fast.neural.conditioning import Conditioning, OutOfRangeError
 from abi_fast.neural.scaling import Scaling
 from abi_fast.neural.summaries.architecture import SummaryArchitecture
 from abi_fast.neural.summaries.network import PlacedNetwork, TrainingSets
