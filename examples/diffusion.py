@@ -145,6 +145,10 @@ def main():
         summaries[key] = final.summary().to_pandas()
     print(f"\n{len(table):,} trials in {len(draws)} groups:")
     print(pd.DataFrame.from_dict(rows, "index").rename_axis(by).to_string())
+    if options.refine:
+        print("These follow the exact likelihood. 'moved' is how far the learned means were off.")
+    else:
+        print("Unrefined: where the model misfits, these can be 2 sd from the exact likelihood's.")
     if options.output:
         pd.concat(summaries, names=by).to_csv(options.output)
 

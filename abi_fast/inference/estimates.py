@@ -136,6 +136,10 @@ def _optimised(problem: Problem, starts: int, with_prior: bool) -> Estimate:
     # A maximum at a corner or a cliff stops a gradient method short.
     best = _simplex_search(objective, best, axes * (0.05 if is_smooth else 0.5), is_smooth)
     problem.review(best[None])
+    if not setting.prior.has_density:
+        # Only its learned density shows where such a prior's support ends.
+        usual = space.locate(space.points(space.examples, problem.rng))[1]
+        problem.atypical |= bool(space.locate(best[None])[1][0] < usual.min())
     row = space.parameters(best[None])
     log_likelihood = problem.target(setting.as_own(row), key, common=True)[0]
     return Estimate(setting.prior, row[0], float(log_likelihood), problem.atypical)

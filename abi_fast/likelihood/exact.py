@@ -1,7 +1,7 @@
 """A likelihood that the user can write down."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,47 @@ from abi_fast.likelihood.base import MOST_PARTICLES, Likelihood, Target, fingerp
 from abi_fast.model.prior import Prior
 from abi_fast.model.simulators import BatchedSimulator, CompiledSimulator, Simulator
 from abi_fast.model.supports import Array
-from abi_fast.model.tables import as_array, as_numbers, listed, named_columns
+from abi_fast.model.tables import NamedColumns, as_array, as_numbers, listed, named_columns
 
 BLOCK_VALUES = 2**18
 FEW_VALUES = 20
 
-Observed = Array | dict[str, Array]
+
+class Columns(Mapping[str, Array]):
+    """A table's columns, in any letter case. A faulty one is an error only if it is used."""
+
+    def __init__(self, named: NamedColumns) -> None:
+        self._named = named
+        self._faults: dict[str, str] = {}
+        self.sound: dict[str, Array] = {}
+        for name in named.names:
+            try:
+                self.sound[name] = _checked(named[name], f"column {name!r}")
+            except ValueError as error:
+                self._faults[name] = str(error)
+        if not self.sound:
+            raise ValueError("; ".join(self._faults.values()) or "the data have no columns")
+
+    def __getitem__(self, name: str) -> Array:
+        own = self._named.own_name(name)
+        if own not in self.sound:
+            raise ValueError(self._faults.get(own, f"column {own!r} divides the groups"))
+        return self.sound[own]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401 (this is that method)
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self._named
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._named.names)
+
+    def __len__(self) -> int:
+        return len(self._named.names)
+
+
+Observed = Array | Columns
 
 
 def exact_likelihood(prior: Prior, f: Callable[..., Any]) -> Likelihood:
@@ -25,7 +60,7 @@ def exact_likelihood(prior: Prior, f: Callable[..., Any]) -> Likelihood:
     It returns a number, or an array of terms that are summed. As with a simulator, an undecorated
     function is called once for each row of parameters, ``@simulator`` compiles it, and
     ``@batched`` gives it parameters with a leading axis, which its result must keep.
-    ``observed`` is a float64 array, or a dict of arrays if the data have named columns.
+    ``observed`` is a float64 array, or a mapping of arrays if the data have named columns.
 
     >>> import abi_fast as abi
     >>> def coin(heads, p):
@@ -69,7 +104,7 @@ class ExactLikelihood(Likelihood):
         named = named_columns(observed)
         if named is None:
             return _checked(as_numbers(as_array(observed)), "the data")
-        return {name: _checked(named[name], f"column {name!r}") for name in named.names}
+        return Columns(named)
 
     def read_many(self, datasets: Any, context: Any) -> Sequence[Observed]:
         datasets = datasets.data if hasattr(datasets, "__datasets__") else datasets
@@ -93,11 +128,11 @@ class ExactLikelihood(Likelihood):
         if isinstance(self.f, CompiledSimulator) or hasattr(function, "py_func"):
             from abi_fast.model.compiled.functions import map_rows
 
-            if isinstance(observed, dict):
+            if isinstance(observed, Columns):
                 raise ValueError("a compiled log-likelihood takes its data as one array")
             repeated = np.broadcast_to(observed, (len(parameters), *observed.shape))
             return map_rows(function, {self._data_name: repeated, **inputs})
-        data = {self._data_name: observed if isinstance(observed, dict) else observed[()]}
+        data = {self._data_name: observed if isinstance(observed, Columns) else observed[()]}
         if isinstance(self.f, BatchedSimulator):
             return np.asarray(function(**data, **inputs), np.float64)
         rows = (dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=True))
@@ -110,18 +145,23 @@ class ExactLikelihood(Likelihood):
 class _ExactTarget(Target):
     def __init__(self, likelihood: ExactLikelihood, observed: Observed) -> None:
         self._likelihood, self._observed = likelihood, observed
-        columns = observed.values() if isinstance(observed, dict) else [observed]
+        columns = observed.sound.values() if isinstance(observed, Columns) else [observed]
         numbers = np.concatenate([_as_codes(column).ravel() for column in columns])
         self.subject = fingerprint(numbers)
         self.affordable_particles = MOST_PARTICLES // (1 if len(numbers) <= FEW_VALUES else 2)
+        self._lengths = {length for column in columns for length in column.shape}
         self._block = BLOCK_VALUES // len(numbers) + 1
         if isinstance(likelihood.f, BatchedSimulator):
             self._block = min(self._block, likelihood.f.batch_size)
 
     def __call__(self, parameters: Array, key: int, common: bool = False) -> Array:
         result = np.empty(len(parameters))
-        for start in range(0, len(parameters), self._block):
-            block = parameters[start : start + self._block]
+        step = max(min(self._block, len(parameters)), 1)
+        # A function that forgets its leading axis would pair as many rows with the data's values.
+        while step > 1 and step in self._lengths:
+            step -= 1
+        for start in range(0, len(parameters), step):
+            block = parameters[start : start + step]
             # A density of zero, or one that underflows, is an ordinary answer.
             with np.errstate(all="ignore"):
                 terms = self._likelihood.evaluate(self._observed, block)
@@ -150,7 +190,10 @@ def _checked(values: Array, what: str) -> Array:
     if values.dtype.kind in "OU" and all(isinstance(one, str) for one in values.flat):
         values = values.astype(str)
     else:
-        values = as_numbers(values).astype(np.float64)
+        try:
+            values = as_numbers(values).astype(np.float64)
+        except ValueError as error:
+            raise ValueError(f"in {what}, {error}") from None
         if not (is_finite := np.isfinite(values)).all():
             place = np.argwhere(~is_finite)[0].tolist()
             at = f" at {place}" if place else ""

@@ -93,6 +93,7 @@ class _KdeTarget(SimulatedTarget):
         self._likelihood = likelihood
         self.observed, known = likelihood.units.units(dataset)
         self.names, self.subject = likelihood.units.columns, fingerprint(self.observed)
+        self.observed = likelihood.parts.unrounded(self.observed)
         self._conditions, owners = np.unique(known, axis=0, return_inverse=True)
         if len(self._conditions) > MOST_CONDITIONS:
             raise ValueError(

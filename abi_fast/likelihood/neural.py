@@ -18,7 +18,7 @@ from abi_fast.likelihood.parts import Parts
 from abi_fast.likelihood.region import Region
 from abi_fast.likelihood.terms import Terms
 from abi_fast.likelihood.units import UnitLayout, Units, is_atypical
-from abi_fast.model.columns import kinds_of
+from abi_fast.model.columns import Real, kinds_of
 from abi_fast.model.datasets import Datasets
 from abi_fast.model.latest import Latest
 from abi_fast.model.layout import DataLayout
@@ -33,6 +33,7 @@ from abi_fast.neural.scaling import Scaling
 
 PARTICLE_TRIALS = 16_000
 """Particles times observed trials: what a search for modes may cost, if above the usual."""
+REVIEWED_ROWS = 8
 _MIXTURES = {"whole": IntervalMixture, "real": Mixture, "idle": Mixture}
 
 
@@ -55,6 +56,7 @@ class NeuralLikelihood(ModelLikelihood):
     _mixtures: dict[str, Mixture]
     _parameter_range: DataRange
     _data_range: DataRange
+    _examples: Array
 
     @property
     def failure_rate(self) -> float:
@@ -62,7 +64,7 @@ class NeuralLikelihood(ModelLikelihood):
 
     @functools.cached_property
     def region(self) -> Region:
-        return Region(self.prior, self._parameter_range, self.simulations)
+        return Region(self.prior, self._parameter_range, self.simulations, self._examples)
 
     def covers(self, parameters: Array, must: bool = False) -> Array:
         return self.region.covers(parameters, must)
@@ -119,6 +121,7 @@ class NeuralLikelihood(ModelLikelihood):
             "limits": coding.whole.limits,
             "varies": coding.whole.varies,
             "unseen": coding.unseen,
+            "examples": self._examples,
         }
         records: dict[str, Any] = {
             "parameter_scaling": coding.parameters.scaling,
@@ -173,6 +176,7 @@ class NeuralLikelihood(ModelLikelihood):
             mixtures,
             storage.from_arrays("parameter_range", DataRange, arrays),
             storage.from_arrays("data_range", DataRange, arrays),
+            arrays["examples"],
         )
 
     def __repr__(self) -> str:
@@ -183,15 +187,17 @@ class NeuralLikelihood(ModelLikelihood):
 
 class _NeuralTarget(Target):
     def __init__(self, likelihood: NeuralLikelihood, units: Units, backend: Backend) -> None:
-        self._likelihood, self._units, self._backend = likelihood, units, backend
-        self._terms: list[Terms] | None = None
+        self._likelihood, self._backend = likelihood, backend
+        self._units = Units(likelihood._coding.parts.unrounded(units.outputs), units.known)
         self.subject = fingerprint(units.outputs)
         self.affordable_particles = min(PARTICLE_TRIALS // len(units.outputs), MOST_PARTICLES)
 
+    @functools.cached_property
+    def _terms(self) -> list[Terms]:
+        return self._likelihood.terms(self._units, self._backend)
+
     def __call__(self, parameters: Array, key: int, common: bool = False) -> Array:
         backend, likelihood = self._backend, self._likelihood
-        if self._terms is None:
-            self._terms = likelihood.terms(self._units, backend)
         encoded = backend.asarray(likelihood._coding.parameters.encode(parameters), np.float32)
         total, parameters = backend.xp.zeros(len(encoded)), backend.asarray(parameters, np.float64)
         for terms in self._terms:
@@ -199,19 +205,37 @@ class _NeuralTarget(Target):
         return backend.to_host(total)
 
     def screen(self, is_strict: bool) -> bool:
-        names = UnitLayout(self._likelihood.layout).columns
+        names, outputs = UnitLayout(self._likelihood.layout).columns, self._units.outputs
         advice = "Check its units, or train with a prior that can give such data"
         extent = self._likelihood._data_range
         is_beyond = is_atypical(np.hstack(self._units), extent, names, is_strict, advice)
-        unseen = self._likelihood._coding.unseen_in(self._units.outputs)
+        unseen = np.vstack([self._likelihood._coding.unseen_in(outputs), self._on_limits()])
         if is_strict and len(unseen):
             row, column = unseen[0]
-            place = f"trial {row}: " if len(self._units.outputs) > 1 else ""
+            place = f"trial {row}: " if len(outputs) > 1 else ""
+            advice = "Train on more simulations"
+            if isinstance(self._likelihood._coding.parts.kinds[column], Real):
+                advice = "If it was rounded or censored, do the same in the simulator"
             raise OutOfRangeError(
                 f"{place}no simulation had this value of {names[column]!r}, so its probability is "
-                "unknown. Train on more simulations, or pass outside='nan' or 'extrapolate'"
+                f"unknown. {advice}; or pass outside='nan' or 'extrapolate'"
             )
         return is_beyond or len(unseen) > 0
 
+    def _on_limits(self) -> Array:
+        """The row and column of each real value at a limit, where the flows' scale is infinite."""
+        parts, extent = self._likelihood._coding.parts, self._likelihood._data_range
+        columns = np.array(parts.columns_of(Real), int)
+        values = self._units.outputs[:, columns]
+        low, high = np.reshape([(kind.low, kind.high) for kind in parts.real_kinds], (-1, 2)).T
+        is_unseen = (values < extent.least[columns]) | (values > extent.greatest[columns])
+        rows, which = np.nonzero(is_unseen & ((values == low) | (values == high)))
+        return np.column_stack([rows, columns[which]])
+
     def review(self, parameters: Array, key: int, is_strict: bool) -> bool:
-        return self._likelihood.region.is_left(parameters, is_strict)
+        likelihood, backend = self._likelihood, self._backend
+        some = parameters[:: len(parameters) // REVIEWED_ROWS + 1]
+        encoded = backend.asarray(likelihood._coding.parameters.encode(some), np.float32)
+        return likelihood.region.is_left(parameters, is_strict) or any(
+            terms.has_stray(encoded, backend.asarray(some, np.float64)) for terms in self._terms
+        )

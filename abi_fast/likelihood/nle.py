@@ -19,6 +19,7 @@ from abi_fast.likelihood.factors import Rows
 from abi_fast.likelihood.intervals import IntervalData, IntervalMixture
 from abi_fast.likelihood.neural import NeuralLikelihood
 from abi_fast.likelihood.recipes import AMPLE_UNITS, idle_recipes, real_recipes, whole_recipes
+from abi_fast.likelihood.region import EXAMPLES
 from abi_fast.likelihood.sample import Sample
 from abi_fast.likelihood.units import range_of
 from abi_fast.model.model import Model
@@ -107,6 +108,11 @@ def nle(
     def extent(rows: Any, table: Callable[[Array], Array]) -> DataRange:
         return range_of(table(sample.some_of(rows)), map(table, sample.blocks_of(rows)), len(rows))
 
+    examples = np.empty((0, model.prior.size))
+    if not model.prior.is_independent:
+        examples = np.unique(
+            sample[np.arange(0, len(sample), len(sample) // EXAMPLES + 1)][0], axis=0
+        )
     return NeuralLikelihood(
         model.prior,
         sample.layout.layout,
@@ -118,6 +124,7 @@ def nle(
         {name: mixture for name, (mixture, _) in fits.items()},
         extent(range(len(sample)), lambda rows: sample[rows][0]),
         extent(ran, lambda rows: np.hstack(sample[rows][1])),
+        examples,
     )
 
 

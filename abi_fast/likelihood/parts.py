@@ -14,6 +14,7 @@ from abi_fast.neural.scaling import evenly_spaced
 
 ATOM_SHARE = 0.005
 LEAST_ATOM_REPEATS = 4
+LEAST_DIGITS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +83,27 @@ class Parts:
             for kind in self.whole_kinds
         ]
         return np.array(limits, np.float64).reshape(-1, 2)
+
+    def unrounded(self, observed: Array) -> Array:
+        """With each value that is an atom but for rounding, as 0.57 is 57 * 0.01, made that atom.
+
+        Where atoms are several, as with proportions, it may also have been written with few digits.
+        """
+        observed = observed.copy()
+        for column in self.stated:
+            atoms, values = np.array(self.atoms[column]), observed[:, column]
+            if not len(atoms):
+                continue
+            places = ((atoms[1:] + atoms[:-1]) / 2).searchsorted(values)
+            nearest = atoms[places]
+            is_atom = abs(values - nearest) <= 16 * np.spacing(abs(nearest))
+            if len(atoms) > 2:
+                is_near = abs(values - nearest) < np.median(np.diff(atoms)) / 4
+                for digits in range(LEAST_DIGITS, 16):
+                    written = np.array([float(f"{atom:.{digits}g}") for atom in atoms])
+                    is_atom |= is_near & (values == written[places])
+            values[is_atom] = nearest[is_atom]
+        return observed
 
     def split(self, outputs: Array) -> tuple[Array, Array]:
         """The whole parts and the real parts."""

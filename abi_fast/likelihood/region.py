@@ -17,15 +17,21 @@ MARGIN = 0.05
 PRIOR_SHARE_OUTSIDE = 0.005
 ATYPICAL_SHARE_OUTSIDE = 0.05
 REFUSED_SHARE_OUTSIDE = 0.5
+EXAMPLES = 2_000
+PRIOR_SHARE_APART = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
 class Region:
-    """The support of the training ``prior``, and the ``extent`` of ``simulations`` draws."""
+    """The support of the training ``prior``, and the ``extent`` of ``simulations`` draws.
+
+    Dependent parameters need not fill that box, so some ``examples`` of them are kept.
+    """
 
     prior: Prior
     extent: DataRange
     simulations: int
+    examples: Array
 
     def covers(self, parameters: Array, must: bool) -> Array:
         """Which rows are in the support, and not far beyond the draws."""
@@ -64,6 +70,25 @@ class Region:
                 f"{self.prior.columns[column]!r} outside that. Use a narrower prior, or train "
                 "on this one"
             )
+        count = len(self.examples)
+        if count > 1 and (share := self._share_apart(draws)) > PRIOR_SHARE_APART + 15 / count:
+            raise OutOfRangeError(
+                f"the likelihood was trained on dependent parameters, and {share:.0%} of this "
+                "prior is in combinations unlike theirs. Use a narrower prior, or train on this one"
+            )
+
+    def _share_apart(self, draws: Array) -> float:
+        """Of draws that are farther from every example, by ranks, than any is from the others."""
+        from scipy.spatial import KDTree
+
+        ordered = np.sort(self.examples, axis=0).T
+
+        def ranks(rows: Array) -> Array:
+            return np.column_stack(list(map(np.searchsorted, ordered, rows.T)))
+
+        tree = KDTree(ranks(self.examples))
+        radius = tree.query(tree.data, 2)[0].max()
+        return float((tree.query(ranks(draws))[0] > radius).mean())
 
     def is_left(self, draws: Array, is_strict: bool) -> bool:
         """Whether a posterior reaches outside. If ``is_strict``, one mostly there is refused."""

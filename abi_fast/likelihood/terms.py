@@ -12,6 +12,8 @@ from abi_fast.neural.mixture import Mixture, mixed
 
 LEAST_SHARED = 6
 """Rows with the same inputs, for which one pass of the network is worth a launch of its own."""
+STRAY_NATS, STRAY_NATS_A_FEATURE = 15, 3
+"""On the flows' scale, where a row of the model's own costs about 1.4 nats a feature or less."""
 BLOCK_CELLS = 2**16
 BLOCK_VALUES = 2**20
 
@@ -71,9 +73,27 @@ class Terms:
                 total = total + self._backend.xp.concatenate(sums)
         return total
 
+    def has_stray(self, encoded: Array, parameters: Array) -> bool:
+        """Whether some row is all but impossible at each of a few rows of parameters."""
+        floor = -STRAY_NATS - sum(edge.centre for edge in self._edges)
+        return any(
+            self._log_densities(piece, encoded, parameters)
+            .reshape(len(encoded), -1)
+            .max(axis=0)
+            .min()
+            < floor - STRAY_NATS_A_FEATURE * piece.features.shape[1]
+            for piece in self._pieces
+        )
+
     def _sum(self, piece: _Piece, encoded: Array, parameters: Array) -> Array:
+        each, repeats = self._log_densities(piece, encoded, parameters), piece.repeats
+        if len(repeats) == 1:
+            return each * repeats
+        return (each.reshape(len(encoded), len(repeats)) * repeats).sum(axis=1)
+
+    def _log_densities(self, piece: _Piece, encoded: Array, parameters: Array) -> Array:
         """A sampler may ask for one row at a time, so no array call is made that can be spared."""
-        xp, (count, size), (features, inputs, repeats) = self._backend.xp, encoded.shape, piece
+        xp, (count, size), (features, inputs, _) = self._backend.xp, encoded.shape, piece
         contexts, rows = encoded, len(features)
         if inputs.shape != (1, 0):
             contexts = xp.empty((count, len(inputs), size + inputs.shape[1]), np.float32)
@@ -84,6 +104,4 @@ class Terms:
             features = features.reshape(-1, features.shape[-1])
         each = self._flows.log_density(features, contexts, rows // len(inputs))
         joint = each[0] if len(each) == 1 else mixed(each, self._shares)
-        if self._edges:
-            joint = joint + change.ravel()
-        return joint * repeats if rows == 1 else (joint.reshape(count, rows) * repeats).sum(axis=1)
+        return joint + change.ravel() if self._edges else joint

@@ -128,7 +128,7 @@ def _key_column(named: NamedColumns, name: str) -> list[Any]:
     # Nanoseconds would become plain integers.
     keys = (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
     for row, key in enumerate(keys):
-        if key is None or key != key:
+        if key is None or key != key or (isinstance(key, str) and not key.strip()):
             raise ValueError(f"row {row} of the table is in no group: its {name!r} is missing")
     if len(set(keys)) < len(levels := named.levels(name)):
         unused = [level for level in levels if level not in keys]
@@ -152,6 +152,8 @@ def grouped(datasets: Any, by: By) -> Iterator[tuple[Any, GroupKeys | None]]:
 
     Within the block, a refusal that begins with a data set's position names its group instead.
     """
+    if "GroupBy" in type(datasets).__name__:
+        raise ValueError("give the data frame itself, and the columns to group it by as by=")
     if by is None:
         yield datasets, None
         return

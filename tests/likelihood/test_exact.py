@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import abi_fast as abi
@@ -39,3 +40,20 @@ def test_every_kind_of_function_has_its_terms_summed(function):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_frame_may_have_other_columns_and_letter_case():
+    likelihood = abi.exact_likelihood(STANDARD, lambda data, mean: terms(data["x"], mean))
+    frame = pd.DataFrame({"note": ["a", None, "b"], "day": pd.Timestamp(0), "X": [1, 2, 3]})
+    assert likelihood.log_prob([0], frame) == -7
+    with pytest.raises(ValueError, match=r"group \(who=2\): .*column 'X' must be finite"):
+        abi.mcmc_many(likelihood, frame.assign(who=[3, 2, 3], X=[1, None, 3]), by="who")
+    with pytest.raises(ValueError, match="'x' is missing"):
+        likelihood.log_prob([0], frame.rename(columns={"X": "y"}))
+    with pytest.raises(ValueError, match="as by="):
+        abi.mcmc_many(likelihood, frame.groupby("X"))
+
+
+def test_rows_of_parameters_are_never_paired_with_as_many_values():
+    with pytest.raises(ValueError, match="broadcast"):
+        abi.exact_likelihood(STANDARD, abi.batched(terms)).log_prob({"mean": [0, 1, 2]}, [1, 2, 3])

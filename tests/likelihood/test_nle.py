@@ -223,3 +223,40 @@ def test_the_diffusion_model_against_the_wiener_likelihood():
         assert_moments(ours[name], theirs[name].mean(), theirs[name].std(), 0.3)
     assert ours["non_decision_time"].max() < data[:, 0].min()
     assert abs(abi.bayes_factor(ours, theirs).log) < 1
+
+
+@pytest.mark.parametrize("method", [lambda model: learned(model, epochs=2), abi.kde_likelihood])
+@pytest.mark.parametrize(("unit", "count", "written"), [(0.01, 57, 0.57), (1 / 103, 57, 0.553)])
+def test_a_proportion_is_recognised_when_rounded(method, unit, count, written):
+    likelihood = method(of_one(abi.Beta(3, 3), lambda rng, a: rng.binomial(100, a) * unit))
+    assert count * unit != written
+    first, second = (likelihood.log_prob([0.57], x, seed=1) for x in (count * unit, written))
+    assert first == second > -5
+
+
+def test_a_value_that_was_rounded_onto_its_limit_is_refused():
+    declared = {"trials": 3, "outputs": {"wait": abi.Real(low=0)}}
+    model = of_one(abi.Uniform(1, 3), lambda rng, a: rng.exponential(a), **declared)
+    with pytest.raises(abi.OutOfRangeError, match=r"trial 1: .* 'wait'.* rounded"):
+        abi.mcmc(learned(model, 1_000, 1), [1.0, 0.0, 2.0])
+
+
+def test_ordinary_values_that_are_impossible_together_are_flagged():
+    likelihood = learned(of_one(abi.Dirichlet([1, 1, 1]), lambda rng, a: rng.multinomial(20, a)))
+    draws = abi.mcmc_many(likelihood, [[11, 6, 3], [5, 3, 2]], 100, seed=1)
+    assert draws.atypical.tolist() == [False, True]
+
+
+def test_dependent_parameters_serve_only_the_combinations_that_they_had(tmp_path):
+    def ordered(rng, n):
+        return dict(zip("ab", np.sort(rng.random((2, n)), axis=0), strict=True))
+
+    prior = abi.Prior.from_sampler(ordered, bounds={"a": (0, 1), "b": (0, 1)})
+    model = abi.Model(prior, abi.batched(lambda rng, a, b: rng.normal(np.c_[a, b], 0.2)))
+    learned(model, 5_000, 8).save(tmp_path / "ordered.abi")
+    likelihood, unit = abi.load(tmp_path / "ordered.abi"), abi.Uniform(0, 1)
+    with pytest.raises(abi.OutOfRangeError, match="combinations"):
+        abi.mcmc(likelihood, [0.3, 0.7], prior=abi.Prior(a=unit, b=unit))
+    within = abi.Prior(a=abi.Uniform(0, 0.5), b=abi.Uniform(0.5, 1))
+    assert not abi.mle(likelihood, [0.3, 0.7], prior=within, seed=1).atypical
+    assert abi.mle(likelihood, [0.8, 0.3], prior=prior, seed=1).atypical

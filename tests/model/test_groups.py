@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import abi_fast as abi
-from abi_fast.model.groups import grouped
+from abi_fast.model.groups import Groups, grouped
 
 BY = ["subject", "condition"]
 PRIOR = abi.Prior(mean=abi.Normal(0, 3))
@@ -186,3 +186,8 @@ def test_tables_of_results_carry_the_keys(table):
     named = abi.rejection_many(table, frame[["condition", "x"]], by="condition", keep=20)
     assert named["mean"].shape == (2, 20)
     assert [round(one["mean"].mean()) for one in (named["b"], named.group("mean"))] == [1, 2]
+
+
+def test_a_blank_key_is_a_missing_one():
+    with pytest.raises(ValueError, match="row 1 of the table is in no group"):
+        Groups({"who": ["a", " "], "x": [1, 2]}, "who")
