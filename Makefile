@@ -22,7 +22,7 @@ lint:
 
 test: setup
 	$(MAKE) lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # The wheel is built from the sdist, so this checks both.
 .PHONY: test-package

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import abi_fast as abi
+from abi_fast.neural import stages
+from abi_fast.neural.ensemble import Training
 
 ROWS = 1_000_000
 
@@ -29,7 +31,10 @@ def flow():
 
 
 def npe():
-    table = make_model().simulate(ROWS, seed=1)
+    """Every stage of the default, each with a thirtieth of its steps, which take no memory."""
+    table, usual = make_model().simulate(ROWS, seed=1), Training.batch_and_total
+    Training.batch_and_total = lambda *given: (usual(*given)[0], usual(*given)[1] // 30)
+    stages.DIFFICULTY, stages.DISAGREEMENT = np.inf, -np.inf
     abi.npe(table, seed=1)
     return table.parameters, table.data
 

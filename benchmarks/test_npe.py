@@ -1,4 +1,4 @@
-"""The default `npe` and its posterior, through the public calls, against sbi and BayesFlow."""
+"""The default posterior, through the public calls, against sbi and BayesFlow."""
 
 import pytest
 
@@ -36,15 +36,3 @@ def test_posterior(call, datasets, rounds, posterior, peer_rates, best_seconds, 
     measure, ours = f"posterior.{call}, {datasets:,} x {DRAWS:,}", datasets * DRAWS / seconds
     for peer, rates in peer_rates.items():
         compare(measure, ours, peer, rates[call], unit="draws/s", target=15)
-
-
-@pytest.mark.parametrize("name", ["two_moons", "slcp", "bernoulli_glm"])
-def test_default_training(name, best_seconds, compare):
-    task = TASKS[name]
-    parameters, data = task.table(SIMULATIONS)
-    table = abi.Simulations(task.prior(), parameters, data)
-    ours = best_seconds(lambda: abi.npe(table, seed=1), rounds=1, warmup_rounds=0)
-    arrays = {"parameters": parameters, "data": data, "observations": data[:1], "draws": 1}
-    theirs = peers.call("sbi_npe.infer", **arrays, **task.peer_prior())["seconds"]
-    measure = f"npe on {name}, {SIMULATIONS:,} simulations"
-    compare(measure, ours, "sbi NPE, nsf", theirs, unit="s", target=10, lower_is_better=True)

@@ -18,8 +18,8 @@ def rendered(figure):
 
 model = abi.models.two_moons()
 posterior = abi.npe(model, simulations=10_000, seed=1)
-left = rendered(posterior.sample([0, 0], draws=2_000, seed=1).plot())
-right = rendered(abi.plots.calibration(abi.diagnose(posterior, model, seed=1)))
+left = rendered(posterior.sample([0, 0], draws=2_000, seed=1).plot(zoom=True))
+right = rendered(abi.diagnose(posterior, model, seed=1).plot())
 both = Image.new("RGB", (left.width + right.width, HEIGHT), "white")
 both.paste(left)
 both.paste(right, (left.width, 0))
