@@ -68,14 +68,18 @@ def test_a_density_is_zero_outside_the_supports(column, value):
 def test_scaling_after_unbounding_is_its_plain_formula(backend):
     rng = np.random.default_rng(1)
     origin, centre, (unit, spread) = *rng.normal(size=(2, 6)), rng.uniform(0.1, 3, (2, 6))
-    codes = np.array([1, 0, 2, 1, 0, 1])
+    unit[1] = 1
+    codes = np.array([1, 3, 2, 1, 0, 1])
     both = Transform(SUPPORTS, Scaling(origin, unit, codes, centre, spread).table)
     free = rng.normal(size=(3_000, 6))
     free[:3, 0] = 1e200, -1e200, origin[0]
     ratio = (free - origin) / unit
-    bent = (codes == 1) | ((codes == 2) & (ratio < 0))
+    power = np.exp(ratio[:, 1])
+    ratio[:, 1] = np.log(np.expm1(power))
+    bent = (codes == 1) | ((codes >= 2) & (ratio < 0))
     expected = (np.where(bent, np.arcsinh(ratio), ratio) - centre) / spread
     slopes = 1 / (unit * spread * np.where(bent, np.hypot(1, ratio), 1))
+    slopes[:, 1] *= power / (1 - np.exp(-power))
     values = MAP.inverse(free)
     scaled, change = both.forward_with_log_derivative(values)
     np.testing.assert_allclose(scaled, expected, atol=1e-8)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,8 @@ from abi_fast.transforms import Transform
 MOST_FITTED_VALUES = 500_000
 LEAST_GAIN = 0.05
 """In nats a row, for which a linear scale is given up."""
+STRETCH_ALLOWANCE = 0.08
+"""Over a bend alone, since an error in the upper tail is then not exponentiated."""
 
 
 def evenly_spaced(rows: int, columns: int) -> slice:
@@ -28,7 +32,8 @@ class Scaling:
 
     asinh is linear near its origin and logarithmic far from it, so it tames a heavy tail, and
     resolves a column that spans orders of magnitude. ``compressed`` is 0 for a linear column, 1 for
-    asinh, and 2 for asinh below the origin only.
+    asinh, and 2 for asinh below the origin only. 3 is as 2 after log(expm1(exp(·))), which undoes a
+    logarithm above the origin: a light upper tail, such as a gamma's, is then nearer to normal.
     """
 
     origin: NDArray[np.float64]
@@ -54,7 +59,6 @@ class Scaling:
         if np.any(logarithms):
             top = np.quantile(values, 0.98, axis=0)
             candidates.append((np.where(logarithms, top, median), np.where(logarithms, 1, robust)))
-        code = np.where(logarithms, 2, 1).astype(np.int8)
 
         plain = np.clip((values - median) / robust, -1e100, 1e100)
         best = np.log(robust * _spread(plain)) - LEAST_GAIN
@@ -67,14 +71,18 @@ class Scaling:
         ]
         # Two or three values have no tail to tame.
         varied = ((values > least) & (values < values.max(axis=0)) & (values != median)).any(axis=0)
-        for origin, unit in candidates if bend else []:
-            ratio = (values - origin) / unit
-            curved = np.minimum(ratio, np.where(logarithms, 0, np.inf))
-            bent = np.arcsinh(curved) + (ratio - curved)
-            loss = np.log(unit * _spread(bent)) + np.log(np.hypot(1, curved)).mean(axis=0)
-            better = varied & (loss < best)
+        maps: Iterator[Candidate] = (
+            _bent(values, origin, unit, logarithms) for origin, unit in candidates
+        )
+        if np.any(logarithms):
+            origins = np.quantile(values, [0.5, 0.8, 0.95], axis=0)
+            maps = itertools.chain(maps, (_stretched(values, one, logarithms) for one in origins))
+        for fields, mapped, log_slope in maps if bend else []:
+            loss = np.log(_spread(mapped)) - log_slope
+            allowance = np.where((chosen[2] == 2) & (fields[2] == 3), STRETCH_ALLOWANCE, 0)
+            better = varied & (loss < best + allowance)
             best = np.where(better, loss, best)
-            fields: list[Any] = [origin, unit, code, bent.mean(axis=0), _spread(bent)]
+            fields += [mapped.mean(axis=0), _spread(mapped)]
             chosen = [np.where(better, new, old) for new, old in zip(fields, chosen, strict=True)]
         return cls(*chosen)
 
@@ -98,6 +106,28 @@ class Scaling:
 
     def inverse(self, scaled: Array) -> Array:
         return self._transform.inverse(scaled)
+
+
+Candidate = tuple[list[Any], NDArray[np.float64], NDArray[np.float64]]
+"""A map's origin, unit and code; the values under it; and its mean log-derivative."""
+
+
+def _bent(values: NDArray[np.float64], origin: Array, unit: Array, logarithms: Any) -> Candidate:
+    ratio = (values - origin) / unit
+    curved = np.minimum(ratio, np.where(logarithms, 0, np.inf))
+    log_slope = -np.log(unit) - np.log(np.hypot(1, curved)).mean(axis=0)
+    code = np.where(logarithms, 2, 1).astype(np.int8)
+    return [origin, unit, code], np.arcsinh(curved) + (ratio - curved), log_slope
+
+
+def _stretched(values: NDArray[np.float64], origin: Array, logarithms: Any) -> Candidate:
+    # Values that reach the upper end are so spread out that this map is not chosen.
+    shifted = (values - origin).clip(max=100)
+    level = shifted.clip(min=-40)
+    rest = np.log(-np.expm1(-np.exp(level)))
+    _, mapped, log_slope = _bent(np.exp(level) + rest + (shifted - level), 0, 1, True)
+    log_slope = np.where(logarithms, log_slope + (level - rest).mean(axis=0), -np.inf)
+    return [origin, 1.0, np.int8(3)], mapped, log_slope
 
 
 def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:

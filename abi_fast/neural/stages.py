@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from abi_fast.neural.ensemble import History, Race, mix
+from abi_fast.neural.flow_set import Member
 from abi_fast.neural.mixture import Mixture
 from abi_fast.neural.recipes import Recipe, student_recipe
 from abi_fast.neural.reduction import lifted, projection
@@ -34,23 +35,17 @@ def fit_in_stages(race: Race) -> tuple[Mixture, History]:
         best, mixed_loss = losses.argmin(), mix(races, data.held_out_shares, data.count)[1].loss
         wants_rows = losses[best] - mixed_loss > DISAGREEMENT
         if first.since_best()[best] <= 2 and np.median(losses) - losses[best] > DIFFICULTY:
-            slower = dataclasses.replace(
-                recipes[best], learning_rate=recipes[best].learning_rate / 2
-            )
-            start = [first.members[best]]
-            races.append(
-                race.run(
-                    [slower],
-                    "training further",
-                    FURTHER_LENGTH * _growth(race),
-                    start,
-                    rotated=True,
-                )
-            )
+            races.append(_further(race, recipes[best], first.members[best]))
             wants_rows = losses[best] - _least_loss(races[-1], race) < DIFFICULTY
         if wants_rows:
             races += _taught(race, first, best)
     return mix(races, data.held_out_shares, data.count)
+
+
+def _further(race: Race, recipe: Recipe, member: Member) -> Checks:
+    slower = dataclasses.replace(recipe, learning_rate=recipe.learning_rate / 2)
+    length = FURTHER_LENGTH * _growth(race)
+    return race.run([slower], "training further", length, [member], rotated=True)
 
 
 def _growth(race: Race) -> float:
@@ -84,12 +79,8 @@ def _taught(race: Race, first: Checks, best: int) -> list[Checks]:
 def _student(race: Race) -> list[Checks]:
     """A flow trained on a teacher's rows, and then briefly on the real ones."""
     data = race.data
-    steps = round(
-        STUDENT_LENGTH
-        * _growth(race)
-        * race.training.batch_and_total(data.count)[1]
-        / STUDENT_BATCH
-    )
+    rows = STUDENT_LENGTH * _growth(race) * race.training.batch_and_total(data.count)[1]
+    steps = round(rows / STUDENT_BATCH)
     plan = taught_rows(race, STUDENT_BATCH), Budget(steps), STUDENT_BATCH
     taught = race.run(
         [student_recipe(data.count, data.features)], "training on its rows", plan=plan, rotated=True

@@ -121,12 +121,19 @@ struct Scale {
   double origin, unit, compressed, centre, spread;
   double log_gain;  // of the linear steps
 
-  ABI_FUNCTION bool bends(double x) const { return compressed == 1 || (compressed == 2 && x < 0); }
+  ABI_FUNCTION bool bends(double x) const { return compressed == 1 || (compressed >= 2 && x < 0); }
+  // Further down, the stretch is the identity to within rounding.
+  ABI_FUNCTION bool is_stretched(double x) const { return compressed == 3 && x > -40; }
 
   // Adds the log-derivative to `change`, unless that is null.
   ABI_FUNCTION double forward(double value, double* change) const {
     double x = (value - origin) / unit;
     if (change) *change += log_gain;
+    if (is_stretched(x)) {
+      const double power = exp(at_most(x, 700)), rest = log(-ABI_C_LIBRARY(expm1)(-power));
+      if (change) *change += x - rest;
+      x = power + rest;
+    }
     if (bends(x)) {
       // asinh, several times faster than the C library's since no more than 1e-16 of a unit counts.
       const double size = x < 0 ? -x : x;
@@ -143,6 +150,7 @@ struct Scale {
       const double power = exp(at_most(at_least(x, -300), 300));
       x = 0.5 * (power - 1 / power);
     }
+    if (is_stretched(x)) x = log(x > 40 ? x : ABI_C_LIBRARY(log1p)(exp(x)));
     return x * unit + origin;
   }
 };
