@@ -69,14 +69,13 @@ def test_sbi_training(features, context, rate, compare):
     theirs = peers.fastest("sbi_npe.training_rate", x=x, context=given, batch_size=BATCH)
     weights = {width: make_flow(features, context, width).n_weights for width in range(32, 160, 8)}
     width = min(weights, key=lambda width: abs(weights[width] - theirs["weights"]))
-    compare(
-        f"Flow training, {features} features, {weights[width]:,} weights",
-        rate("training", features, context, width),
-        f"sbi nsf, {theirs['weights']:,} weights",
-        theirs["training"],
-        unit="rows/s",
-        target=70,
-    )
+    x, given = table(40 * BATCH, features, context)
+    whole = peers.fastest("sbi_npe.trainer_rate", x=x, context=given, batch_size=BATCH, epochs=3)
+    measure = f"Flow training, {features} features, {weights[width]:,} weights"
+    ours = rate("training", features, context, width)
+    for part, rates in ("bare steps", theirs), ("train()", whole):
+        peer = f"sbi nsf's {part}, {theirs['weights']:,} weights"
+        compare(measure, ours, peer, rates["training"], unit="rows/s", target=70)
 
 
 @cache

@@ -57,13 +57,24 @@ def training_rate(x, context, batch_size):
     return {"training": len(x) / best_seconds(epoch), "weights": weights}
 
 
-def briefly_trained(parameters, data):
+def trainer_rate(x, context, batch_size, epochs):
+    """Rows a second through the public `train`, which adds a loader and a check at each epoch."""
+    trainer = trained(x, context, training_batch_size=batch_size, max_num_epochs=epochs)
+    rows = len(trainer.train_indices) // batch_size * batch_size
+    return {"training": rows / min(trainer.summary["epoch_durations_sec"])}
+
+
+def trained(parameters, data, **options):
     # An unbounded prior spares a briefly trained posterior the cost of rejected draws.
     size = parameters.shape[1]
     prior = make_prior("normal", np.zeros(size), np.eye(size))
     trainer = NPE(prior, density_estimator="nsf", show_progress_bars=False)
-    trainer.append_simulations(tensor(parameters), tensor(data)).train(max_num_epochs=1)
-    return trainer.build_posterior()
+    trainer.append_simulations(tensor(parameters), tensor(data)).train(**options)
+    return trainer
+
+
+def briefly_trained(parameters, data):
+    return trained(parameters, data, max_num_epochs=1).build_posterior()
 
 
 def sampling_rates(parameters, data, observations, draws):

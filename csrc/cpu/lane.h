@@ -64,12 +64,15 @@ ABI_FUNCTION auto lane_of(Vector vector, int lane) {
   return vector[lane];
 }
 
-template <class Vector, class Function>
+// As one initialiser, since GCC sends a wide vector that is filled lane by lane through memory.
+template <class Vector, int... lanes, class Function>
 ABI_FUNCTION Vector from_lanes(Function value) {
-  Vector vector{};
-  for (int lane = 0; lane < int(sizeof vector / sizeof vector[0]); ++lane)
-    vector[lane] = value(lane);
-  return vector;
+  using Value = decltype(+Vector{}[0]);
+  if constexpr (sizeof...(lanes) * sizeof(Value) == sizeof(Vector)) {
+    return Vector{Value(value(lanes))...};
+  } else {
+    return from_lanes<Vector, lanes..., sizeof...(lanes)>(value);
+  }
 }
 
 // A register of doubles holds one of `double_parts` parts of the lanes.
