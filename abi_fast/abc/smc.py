@@ -92,7 +92,7 @@ def smc_abc(
     Each generation proposes from a mixture fitted to the particles, pools what it accepts with them
     (Lenormand, Jabot and Deffuant, 2013), rescales the columns (Prangle, 2017), and lowers the
     tolerance until the pool is worth just ``particles`` independent draws. That is by default a
-    fiftieth of the budget, from 100 to 1,000. ``epsilon``, in the summaries' own units, is a
+    hundredth of the budget, from 100 to 1,000. ``epsilon``, in the summaries' own units, is a
     tolerance to stop at. A run with a ``checkpoint`` file goes on from it when it is called again.
     The other arguments are those of ``rejection``.
 
@@ -116,7 +116,7 @@ def smc_abc(
     # Reading the data may take one simulation, to find their layout.
     budget = whole_number("simulations", simulations, low=3, high=2**53) - 1
     if particles is None:
-        particles = min(max(simulations // 50, 100), 1_000, budget)
+        particles = min(max(simulations // 100, 100), 1_000, budget)
     particles = whole_number("particles", particles, low=2)
     if particles > budget:
         raise ValueError(f"simulations must be more than the {particles:,} particles")
