@@ -109,7 +109,7 @@ def test_draws_that_are_worth_few_are_reported(caplog):
         return np.where(rng.random(len(mean)) < 0.998, np.nan, rng.normal(mean))
 
     model = abi.Model(abi.Prior(mean=abi.Normal(0, 1)), abi.batched(mostly_fails))
-    draws = abi.smc_abc(model, 0, simulations=20_000, seed=1)
+    draws = abi.smc_abc(model, 0, simulations=20_000, particles=400, seed=1)
     assert f"400 draws are worth only {draws.effective_size:.0f}" in caplog.text
 
 
