@@ -76,7 +76,7 @@ def test_scaling_after_unbounding_is_its_plain_formula(backend):
     ratio = (free - origin) / unit
     power = np.exp(ratio[:, 1])
     ratio[:, 1] = np.log(np.expm1(power))
-    bent = (codes == 1) | ((codes >= 2) & (ratio < 0))
+    bent = (codes == 1) | ((codes == 2) & (ratio < 0))
     expected = (np.where(bent, np.arcsinh(ratio), ratio) - centre) / spread
     slopes = 1 / (unit * spread * np.where(bent, np.hypot(1, ratio), 1))
     slopes[:, 1] *= power / (1 - np.exp(-power))

@@ -32,7 +32,7 @@ class Scaling:
 
     asinh is linear near its origin and logarithmic far from it, so it tames a heavy tail, and
     resolves a column that spans orders of magnitude. ``compressed`` is 0 for a linear column, 1 for
-    asinh, and 2 for asinh below the origin only. 3 is as 2 after log(expm1(exp(·))), which undoes a
+    asinh, and 2 for asinh below the origin only. With 3, g is log(expm1(exp(·))), which undoes a
     logarithm above the origin: a light upper tail, such as a gamma's, is then nearer to normal.
     """
 
@@ -75,7 +75,7 @@ class Scaling:
             _bent(values, origin, unit, logarithms) for origin, unit in candidates
         )
         if np.any(logarithms):
-            origins = np.quantile(values, [0.5, 0.8, 0.95], axis=0)
+            origins = np.quantile(values, [0.2, 0.5, 0.8], axis=0)
             maps = itertools.chain(maps, (_stretched(values, one, logarithms) for one in origins))
         for fields, mapped, log_slope in maps if bend else []:
             loss = np.log(_spread(mapped)) - log_slope
@@ -125,9 +125,8 @@ def _stretched(values: NDArray[np.float64], origin: Array, logarithms: Any) -> C
     shifted = (values - origin).clip(max=100)
     level = shifted.clip(min=-40)
     rest = np.log(-np.expm1(-np.exp(level)))
-    _, mapped, log_slope = _bent(np.exp(level) + rest + (shifted - level), 0, 1, True)
-    log_slope = np.where(logarithms, log_slope + (level - rest).mean(axis=0), -np.inf)
-    return [origin, 1.0, np.int8(3)], mapped, log_slope
+    log_slope = np.where(logarithms, (level - rest).mean(axis=0), -np.inf)
+    return [origin, 1.0, np.int8(3)], np.exp(level) + rest + (shifted - level), log_slope
 
 
 def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:

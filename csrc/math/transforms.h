@@ -121,7 +121,7 @@ struct Scale {
   double origin, unit, compressed, centre, spread;
   double log_gain;  // of the linear steps
 
-  ABI_FUNCTION bool bends(double x) const { return compressed == 1 || (compressed >= 2 && x < 0); }
+  ABI_FUNCTION bool bends(double x) const { return compressed == 1 || (compressed == 2 && x < 0); }
   // Further down, the stretch is the identity to within rounding.
   ABI_FUNCTION bool is_stretched(double x) const { return compressed == 3 && x > -40; }
 
@@ -133,8 +133,7 @@ struct Scale {
       const double power = exp(at_most(x, 700)), rest = log(-ABI_C_LIBRARY(expm1)(-power));
       if (change) *change += x - rest;
       x = power + rest;
-    }
-    if (bends(x)) {
+    } else if (bends(x)) {
       // asinh, several times faster than the C library's since no more than 1e-16 of a unit counts.
       const double size = x < 0 ? -x : x;
       const double root = size > 1e100 ? size : ABI_C_LIBRARY(sqrt)(1 + size * size);
