@@ -108,7 +108,7 @@ def test_densities_are_in_the_users_units(offset, unit):
     [(abi.Exponential(scale=0.5), abs, 4 / 3, 2 / 3), (abi.Uniform(-5, 20), np.exp, 0.923, 0.628)],
 )
 def test_counts(prior, rate, mean, sd):
-    likelihood = abi.nle(of_one(prior, lambda rng, a: rng.poisson(rate(a))), seed=1)
+    likelihood = abi.nle(of_one(prior, lambda rng, a: rng.poisson(rate(a))), 30_000, seed=1)
     assert_moments(abi.mcmc(likelihood, 3, 4_000, seed=1)["a"], mean, sd, 0.2)
 
 

@@ -22,7 +22,7 @@ def draws(posterior, observed, name="theta", **options):
 
 
 def test_the_coin_gives_its_beta_for_all_eleven_outcomes():
-    posterior = trained(lambda rng, p: rng.binomial(10, p), p=abi.Beta(1, 1))
+    posterior = trained(lambda rng, p: rng.binomial(10, p), 30_000, p=abi.Beta(1, 1))
     many = posterior.sample_many(np.arange(11), draws=20_000, seed=2)["p"]
     for heads, values in enumerate(many):
         exact = stats.beta(1 + heads, 11 - heads)
